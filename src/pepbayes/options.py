@@ -1,0 +1,66 @@
+"""Checks on options, and the `name(option=value)` text form of priors and model priors."""
+
+import ast
+import dataclasses
+import math
+import numbers
+import re
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, TypeVar
+
+from pepbayes.errors import OptionError, listing, suggestion
+
+T = TypeVar("T")
+
+
+def check_number(name: str, value: Any, above: float = 0.0, below: float = math.inf) -> None:
+    """Refuse anything but a number strictly between `above` and `below`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not above < value < below:
+        bounds = f"above {above:g}" if below == math.inf else f"between {above:g} and {below:g}"
+        raise OptionError(f"{name} must be a number {bounds}, not {value!r}.")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Refuse anything but a whole number of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise OptionError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    """Refuse anything but one of `choices`, and suggest the nearest."""
+    if not isinstance(value, str) or value not in choices:
+        raise OptionError(
+            f"Unknown {name} {value!r}.{suggestion(str(value), choices)} "
+            f"The choices are {listing(list(choices), most=30)}."
+        )
+
+
+def from_text(kind: str, text: str, makers: Mapping[str, Callable[..., T]]) -> T:
+    """Build the object that `text`, such as "pep" or "pep(delta=50)", describes."""
+    match = re.fullmatch(r"\s*([^()]*?)\s*(\(.*\))?\s*", text, flags=re.DOTALL)
+    name = match[1].lower().replace("_", "-") if match else text
+    check_choice(kind, name, makers)
+    try:
+        call: Any = ast.parse(f"f{match and match[2] or '()'}", mode="eval").body
+        values = [ast.literal_eval(value) for value in call.args]
+        named = {option.arg: ast.literal_eval(option.value) for option in call.keywords}
+    except (SyntaxError, ValueError, AttributeError):
+        raise OptionError(
+            f"Cannot read the options in {text!r}. Write them as name=value, with text in quotes."
+        ) from None
+    try:
+        return makers[name](*values, **named)
+    except TypeError as error:
+        reason = str(error).split("() ", 1)[-1]
+        raise OptionError(f"The {kind} {name!r} {reason}.") from None
+
+
+def to_text(name: str, options: Any, base: Any) -> str:
+    """Describe the dataclass `options` as `name` plus the fields in which it differs from `base`."""
+    values = {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
+    changed = [
+        f"{key}={(value.item() if hasattr(value, 'item') else value)!r}"
+        for key, value in values.items()
+        if value != getattr(base, key)
+    ]
+    return f"{name}({', '.join(changed)})" if changed else name

@@ -1,0 +1,58 @@
+"""What every coefficient prior provides."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from numpy.typing import ArrayLike
+
+from pepbayes.arrays import Floats
+
+
+class Comparison(NamedTuple):
+    """A linear model against the reference model. The arrays share one shape."""
+
+    n: Floats  # rows
+    k: Floats  # columns of the model, with the intercept
+    k0: Floats  # columns of the reference model
+    rho: Floats  # RSS(model) / RSS(reference)
+    candidates: Floats  # columns that the search may add to the reference model
+
+
+class GLaw(NamedTuple):
+    """The distribution of g = shift + scale * U, with U ~ BetaPrime(alpha, beta).
+
+    U has density proportional to u^(alpha - 1) (1 + u)^-(alpha + beta). An infinite `alpha` stands
+    for U ~ InverseGamma(beta, 1), and `scale` 0 for a fixed g. `extra_rows` is added to n in the
+    Bayes factor given g.
+    """
+
+    shift: ArrayLike
+    scale: ArrayLike = 0.0
+    alpha: ArrayLike = 1.0
+    beta: ArrayLike = 1.0
+    extra_rows: ArrayLike = 0.0
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A prior on the coefficients that a model adds to the reference model."""
+
+    def most_columns(self, n: int) -> int:
+        """The most columns, with the intercept, of a linear model that has this prior."""
+        return n - 1
+
+
+@dataclass(frozen=True)
+class GMixture(Prior):
+    """Coefficients are N(0, g sigma^2 (X'X)^-1), with a distribution on g."""
+
+    def g_law(self, model: Comparison) -> GLaw:
+        """The distribution of g in a linear model."""
+        raise NotImplementedError
+
+
+def hyper_law(a: float, scale: ArrayLike, shift: ArrayLike = 0.0) -> GLaw:
+    """g = shift + scale * U, where U has density (a - 2)/2 * (1 + u)^(-a/2)."""
+    return GLaw(shift, scale, alpha=1.0, beta=a / 2 - 1)

@@ -1,0 +1,35 @@
+"""The unit of selection: a formula's term."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pepbayes.errors import FormulaError, listing, suggestion
+
+
+@dataclass(frozen=True)
+class Term:
+    """A term, its columns in the design, and the expressions that it multiplies (one or more)."""
+
+    name: str
+    columns: range
+    factors: frozenset[str]
+
+
+def find_terms(terms: Sequence[Term], names: str | Sequence[str]) -> list[int]:
+    """Positions of the named terms. Spacing, quoting and the order of factors do not matter."""
+    exact = {term.name: position for position, term in enumerate(terms)}
+    found = []
+    for name in [names] if isinstance(names, str) else map(str, names):
+        if name not in exact:
+            alike = [exact[known] for known in exact if _spelling(known) == _spelling(name)]
+            if len(alike) != 1:
+                raise FormulaError(
+                    f"{name!r} is not a term of the formula.{suggestion(name, exact)} "
+                    f"The terms are {listing(list(exact))}."
+                )
+        found.append(exact[name] if name in exact else alike[0])
+    return found
+
+
+def _spelling(name: str) -> list[str]:
+    return sorted("".join(name.split()).replace("`", "").replace('"', "'").split(":"))
