@@ -1,0 +1,246 @@
+"""From a formula and a table to a checked design."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, cast, get_args
+
+import numpy as np
+import pandas as pd
+
+from pepbayes.arrays import Floats
+from pepbayes.data.blocks import Block, fill_blocks, fit_blocks
+from pepbayes.data.design import Design, Family
+from pepbayes.data.encoder import Encoder
+from pepbayes.data.expressions import Expression
+from pepbayes.data.formula import Formula, Product, variables_of
+from pepbayes.data.response import (
+    check_variation,
+    check_weights,
+    exposure,
+    fit_numbers,
+    fit_response,
+)
+from pepbayes.data.table import Rows, Table
+from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
+from pepbayes.options import check_choice
+from pepbayes.space.terms import Term
+
+MOST_VALUES = 2_000_000_000  # in a design matrix: 16 GB
+_ROW_LABEL = re.compile(r"(.*[ _.])?id|index|obs|row|rownames|unnamed: 0", re.I)
+
+
+def build_design(
+    formula: str,
+    data: Any,
+    family: str = "gaussian",
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    event: Any = None,
+) -> Design:
+    """Check the data and turn them into arrays.
+
+    `weights` (precision weights of a linear model) and `offset` are each a column's name or an
+    array. `event` is the label of a binary response whose probability is modelled.
+    """
+    return build_designs([formula], data, family, weights, offset, event)[0]
+
+
+def build_designs(
+    formulas: Sequence[str], data: Any, family: str, weights: Any, offset: Any, event: Any
+) -> list[Design]:
+    """A design for each formula, all on the rows that are complete for every one."""
+    check_choice("family", family, get_args(Family))
+    parsed = [Formula.parse(text) for text in formulas]
+    if weights is not None and family != "gaussian":
+        advice = "cbind(successes, failures)" if family == "binomial" else "offset(log(exposure))"
+        raise OptionError(f"weights apply only to linear models. In a {family} one, use {advice}.")
+    if family == "binomial" and (offset is not None or any(each.offsets for each in parsed)):
+        raise FormulaError("An offset is not supported in a binomial model.")
+    table = Table(data)
+    if not len(table):
+        raise DataError("The data have no rows.")
+    given = {"weights": weights, "offset": offset}
+    named = {key: Expression.of_column(v) for key, v in given.items() if isinstance(v, str)}
+    arrays = {
+        key: _array(key, value, table)
+        for key, value in given.items()
+        if value is not None and key not in named
+    }
+    request = _Request(cast(Family, family), event, named, arrays)
+    terms = [_terms(formula, table, request) for formula in parsed]
+    used = [*named.values()]
+    for formula, products in zip(parsed, terms, strict=True):
+        used += [*formula.response, *(each for term in products for each in term), *formula.offsets]
+    notes: list[str] = []
+    rows = _complete_rows(table, variables_of(used), arrays, notes)
+    if len(parsed[0].response) == 2:
+        rows = _rows_with_trials(parsed[0], request, rows, notes)
+    if len(rows) < (least := 3 if family == "gaussian" else 2):
+        raise DataError(
+            " ".join([f"Too few rows: {len(rows)} can be used, and {least} are needed.", *notes])
+        )
+    return [
+        _design(formula, products, request, rows, list(notes))
+        for formula, products in zip(parsed, terms, strict=True)
+    ]
+
+
+def describe_blocks(blocks: Sequence[Block]) -> tuple[tuple[Term, ...], tuple[str, ...]]:
+    """The terms, and the names of their columns."""
+    terms = []
+    columns: list[str] = []
+    for block in blocks:
+        factors = frozenset([factor.expression.name for factor in block.factors])
+        terms.append(
+            Term(block.name, range(len(columns), len(columns) + len(block.columns)), factors)
+        )
+        columns += block.column_names
+    for names in ([term.name for term in terms], columns):
+        if len(set(names)) < len(names):
+            raise FormulaError(
+                f"Two terms or columns would be called {Counter(names).most_common(1)[0][0]!r}. "
+                "Rename the data column whose name reads like a term."
+            )
+    return tuple(terms), tuple(columns)
+
+
+@dataclass(frozen=True)
+class _Request:
+    """What a call gives beside the formula; "weights" and "offset" are named or are arrays."""
+
+    family: Family
+    event: Any
+    named: dict[str, Expression]
+    arrays: dict[str, Floats]
+
+
+def _array(name: str, values: Any, table: Table) -> Floats:
+    if isinstance(values, pd.Series):
+        index = values.index
+        if not index.equals(table.index) and index.is_unique and index.isin(table.index).all():
+            raise DataError(f"The index of {name} is not in the data's order. Make it a column.")
+    try:
+        array = pd.Series(values).to_numpy(float, na_value=np.nan) if np.ndim(values) else None
+    except (ValueError, TypeError):
+        array = None
+    if array is None or len(array) != len(table):
+        raise DataError(
+            f"{name} must be a column's name, or one number for each of the {len(table):,} rows."
+        )
+    return array
+
+
+def _terms(formula: Formula, table: Table, request: _Request) -> list[Product]:
+    others = variables_of([*formula.response, *formula.offsets, *request.named.values()])
+    table.require([*formula.columns, *others])
+    terms = formula.terms([name for name in table.names if name not in others])
+    # A change score may be adjusted for its baseline, so only the whole response is refused.
+    response = set(formula.response[0].variables)
+    for expression in (*(each for term in terms for each in term), *formula.offsets):
+        if response.issubset(expression.variables):
+            raise FormulaError(
+                f"The response {formula.response_name!r} is also among the predictors, in "
+                f"{expression.name!r}."
+            )
+    return terms
+
+
+def _complete_rows(
+    table: Table, names: list[str], arrays: dict[str, Floats], notes: list[str]
+) -> Rows:
+    dropped = np.zeros(len(table), bool)
+    counts = []
+    for at, name in enumerate([*names, *arrays]):
+        missing = table.missing(name) if at < len(names) else np.isnan(arrays[name])
+        if count := np.count_nonzero(missing):
+            if count == len(table):
+                raise DataError(f"{name!r} is wholly missing. Leave it out of the formula.")
+            dropped |= missing
+            counts.append((count, name))
+    if counts:
+        counts.sort(key=lambda pair: -pair[0])
+        notes.append(
+            f"Dropped {np.count_nonzero(dropped):,} of {len(table):,} rows with a missing value "
+            f"in {listing([f'{name} ({count:,})' for count, name in counts])}."
+        )
+    return Rows(table, np.flatnonzero(~dropped))
+
+
+def _rows_with_trials(formula: Formula, request: _Request, rows: Rows, notes: list[str]) -> Rows:
+    trials = fit_response(formula, request.family, request.event, rows).values(rows)[1]
+    empty = np.equal(cast(Floats, trials), 0)
+    if count := np.count_nonzero(empty):
+        notes.append(f"Dropped {count:,} row{'s' * (count > 1)} with no trials.")
+    return Rows(rows.table, rows.positions[~empty])
+
+
+def _design(
+    formula: Formula, products: list[Product], request: _Request, rows: Rows, notes: list[str]
+) -> Design:
+    named, arrays = request.named, request.arrays
+    response = fit_response(formula, request.family, request.event, rows)
+    y, trials = response.values(rows)
+    if levels := response.parts[0].levels:
+        notes.append(f"The event is {response.name} = {levels[1]!r}, against {levels[0]!r}.")
+
+    expressions = [*formula.offsets, *filter(None, [named.get("offset")])]
+    if len(set(expressions)) < len(expressions):
+        raise FormulaError("The same offset is given twice. Give it once.")
+    offsets = tuple(fit_numbers(expression, rows) for expression in expressions)
+    offset = arrays["offset"][rows.positions] if "offset" in arrays else np.zeros(len(rows))
+    Expression.of_column("offset").check_finite(rows, offset)
+    for factor in offsets:
+        offset += factor.values(rows)
+
+    precision = fit_numbers(named["weights"], rows) if "weights" in named else None
+    if request.family == "poisson":
+        weights, offset = exposure(offset, rows), np.zeros(len(rows))
+    elif precision or "weights" in arrays:
+        weights = (
+            np.array(precision.values(rows)) if precision else arrays["weights"][rows.positions]
+        )
+        check_weights(
+            f"The weights {named['weights'].name!r}" if precision else "weights", weights, rows
+        )
+    else:
+        weights = np.ones(len(rows)) if trials is None else trials
+    check_variation(response, y, weights, offset)
+
+    blocks = tuple(fit_blocks(products, rows, notes))
+    terms, columns = describe_blocks(blocks)
+    if len(rows) * len(columns) > MOST_VALUES:
+        raise TooLargeError(
+            f"The design has {len(rows):,} rows and {len(columns):,} columns; the limit is "
+            f"{MOST_VALUES:,} values."
+        )
+    x = fill_blocks(blocks, rows)
+    _check_columns(x, columns, formula, notes)
+    encoder = Encoder(
+        formula.text, response, blocks, offsets, precision, "weights" in arrays, "offset" in arrays
+    )
+    return Design(
+        request.family, x, y, weights, offset, rows.positions, terms, columns, encoder, tuple(notes)
+    )
+
+
+def _check_columns(x: Floats, columns: Sequence[str], formula: Formula, notes: list[str]) -> None:
+    for at in np.flatnonzero(x[0] == x[-1]):
+        if x[:, at].min() == x[:, at].max():
+            raise DataError(
+                f"{columns[at]!r} is constant: it is {x[0, at]:g} in every row used. Leave it out "
+                "of the formula."
+            )
+    for at, name in enumerate(columns if "." in formula.tokens else ()):
+        if _ROW_LABEL.fullmatch(name) and name not in formula.columns:
+            values = x[:10_000, at]
+            if (values == np.round(values)).all() and len(np.unique(values)) == len(values):
+                raise DataError(
+                    f"{name!r} looks like an identifier, with another whole number in each row. "
+                    f"After '.', write '- {Expression.of_column(name).text}' to leave it out, or "
+                    f"'+ {Expression.of_column(name).text}' to use it as a number."
+                )

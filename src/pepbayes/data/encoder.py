@@ -1,0 +1,135 @@
+"""New rows, turned into the columns of a fitted design."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pepbayes.arrays import Bools, Floats
+from pepbayes.data.blocks import Block, fill_blocks
+from pepbayes.data.factors import Factor
+from pepbayes.data.formula import variables_of
+from pepbayes.data.response import Response, check_weights, exposure
+from pepbayes.data.table import Level, Rows, Table
+from pepbayes.errors import DataError, listing, suggestion
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Arrays as in `Design`, one row per input row. An unusable row holds zeros, and weight 1."""
+
+    x: Floats
+    weights: Floats  # NaN where a precision weight, or a row's number of trials, is not known
+    offset: Floats
+    y: Floats | None
+    index: pd.Index
+    usable: Bools  # False where a needed value is missing
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """All that a design learnt from its data: levels, knots, centres and the event."""
+
+    formula: str
+    outcome: Response
+    blocks: tuple[Block, ...]
+    offsets: tuple[Factor, ...]
+    weights: Factor | None  # the column of precision weights
+    array_weights: bool  # weights came as an array, which new rows cannot supply
+    array_offset: bool
+
+    @property
+    def response(self) -> str:
+        return self.outcome.name
+
+    @property
+    def event(self) -> Level | None:
+        return self.outcome.event
+
+    @property
+    def variables(self) -> list[str]:
+        """The data columns that the predictors and the offset need."""
+        return _variables([*(f for block in self.blocks for f in block.factors), *self.offsets])
+
+    def encode(
+        self, new: Any, *, response: bool = False, terms: Sequence[int] | None = None
+    ) -> NewRows:
+        """Encode new rows. With `terms`, only those need data, and other columns are zero."""
+        if self.array_offset:
+            raise DataError(
+                "The offset was given as an array, so new rows have none. Put it in a column "
+                "and fit again with that column's name."
+            )
+        table = Table(new)
+        blocks = self.blocks if terms is None else [self.blocks[at] for at in terms]
+        needed = [*(factor for block in blocks for factor in block.factors), *self.offsets]
+        rows = _complete_rows(table, _variables([*needed, *self.outcome.parts * response]))
+        offset = sum((factor.values(rows) for factor in self.offsets), np.zeros(len(rows)))
+        if self.outcome.family == "poisson":
+            weights, offset = exposure(offset, rows), np.zeros(len(rows))
+        else:
+            weights = self._weights(table)[rows.positions]
+        return NewRows(
+            x=_spread(fill_blocks(self.blocks, rows, terms), rows, 0.0),
+            weights=_spread(weights, rows, 1.0),
+            offset=_spread(offset, rows, 0.0),
+            y=_spread(self.outcome.values(rows)[0], rows, 0.0) if response else None,
+            index=table.index,
+            usable=_spread(np.ones(len(rows), bool), rows, False),
+        )
+
+    def _weights(self, table: Table) -> Floats:
+        """Trials or precision weights, as far as the new rows give them."""
+        grouped = len(self.outcome.parts) == 2
+        names = _variables(self.outcome.parts if grouped else filter(None, [self.weights]))
+        if not names or not all(name in table for name in names):
+            return np.full(len(table), np.nan if self.weights or self.array_weights else 1.0)
+        rows = _complete_rows(table, names)
+        if self.weights is None:
+            return _spread(self.outcome.values(rows)[1], rows, np.nan)
+        weights = self.weights.values(rows)
+        check_weights(f"The weights {names[0]!r}", weights, rows)
+        return _spread(weights, rows, np.nan)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON, from which `from_dict` rebuilds an encoder that gives the same numbers."""
+        from pepbayes.data.saved import encoder_to_dict
+
+        return encoder_to_dict(self)
+
+    @staticmethod
+    def from_dict(saved: Any) -> Encoder:
+        """Rebuild an encoder. Nothing in `saved` is run; a malformed one raises `DataError`."""
+        from pepbayes.data.saved import encoder_fields
+
+        return Encoder(**encoder_fields(saved))
+
+
+def _variables(factors: Iterable[Factor]) -> list[str]:
+    return variables_of(factor.expression for factor in factors)
+
+
+def _complete_rows(table: Table, names: list[str]) -> Rows:
+    if absent := [name for name in names if name not in table]:
+        unused = set(table.names).difference(names)
+        raise DataError(
+            f"The new rows lack the column{'s' * (len(absent) > 1)} "
+            f"{listing([repr(name) for name in absent])}.{suggestion(absent[0], sorted(unused))}"
+        )
+    missing = np.zeros(len(table), bool)
+    for name in names:
+        missing |= table.missing(name)
+    return Rows(table, np.flatnonzero(~missing))
+
+
+def _spread(values: Any, rows: Rows, filler: float) -> Any:
+    """Values for some rows, put in their places among all the table's."""
+    if len(rows) == len(rows.table):
+        return values
+    spread = np.full((len(rows.table), *values.shape[1:]), filler, values.dtype, order="F")
+    spread[rows.positions] = values
+    return spread
