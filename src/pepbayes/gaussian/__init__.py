@@ -1,0 +1,1 @@
+"""Normal linear models: evidence, compiled searches and the posterior."""

@@ -1,0 +1,1 @@
+"""Splitting a search into tasks and merging their results. It knows no family."""

@@ -1,0 +1,63 @@
+"""How kernels are compiled, and the little that Numba lacks: methods and a portable generator."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from numba import njit
+from numba.extending import overload, register_jitable
+from numpy.typing import NDArray
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Fused multiply-adds only: full fast-math would break infinities. Kernels take their work space
+# as arguments, and without Numba's runtime they pass arrays around free of reference counting.
+# Numba miscompiles `:=`, so kernels do without it.
+_FLAGS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls: cached on disk, without the GIL, never allocating."""
+    return njit(cache=True, nogil=True, **_FLAGS)(function)
+
+
+def part(function: F) -> F:
+    """Mark a function that kernels call."""
+    return register_jitable(**_FLAGS)(function)
+
+
+def hot_part(function: F) -> F:
+    """Mark a function that kernels call in an inner loop, so that it is always inlined."""
+    return register_jitable(forceinline=True, **_FLAGS)(function)
+
+
+def implements(method: Callable[..., Any], owner: type) -> Callable[[F], F]:
+    """Use a function for `method` whenever a kernel calls that on an `owner` named tuple.
+
+    This lets one loop serve several families. Passing compiled functions as arguments would too,
+    but such calls miss the cache.
+    """
+
+    def register(function: F) -> F:
+        def choose(first: Any, *rest: Any) -> Any:
+            return function if getattr(first, "instance_class", None) is owner else None
+
+        overload(method, jit_options={"forceinline": True, **_FLAGS}, strict=False)(choose)
+        return hot_part(function)
+
+    return register
+
+
+def random_state(*key: int) -> NDArray[np.uint64]:
+    """The state for `uniform` of the stream that a seed and further whole numbers name."""
+    return np.random.SeedSequence(key).generate_state(1, np.uint64)
+
+
+@hot_part
+def uniform(state: NDArray[np.uint64]) -> float:
+    """The next draw from [0, 1) of the SplitMix64 generator."""
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    z = state[0]
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53

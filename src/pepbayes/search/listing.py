@@ -1,0 +1,111 @@
+"""Enumeration by listing the models and scoring each: for any family, up to millions of models."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pepbayes.arrays import Floats
+from pepbayes.progress import Progress
+from pepbayes.search.engine import Job
+from pepbayes.search.outcome import Mixture, Outcome
+from pepbayes.space.model_space import ModelSpace
+from pepbayes.space.models import Models, sizes, term_totals
+
+MOST_LISTED = 2**24
+NEGLIGIBLE = 1e-14  # the posterior mass that `Outcome.support` may leave out
+_SECONDS_A_TASK = 0.05
+
+
+def seconds_to_list(n_models: int, seconds_per_model: float) -> float:
+    """How long scoring a whole list takes on one core; infinite if it is too long to hold."""
+    return n_models * seconds_per_model if n_models <= MOST_LISTED else np.inf
+
+
+def score_models(
+    score: Callable[[Models], Floats],
+    models: Models,
+    seconds_per_model: float,
+    job: Job,
+    resumable: bool = False,
+) -> Floats:
+    """Apply `score`, which gives a number or a row of them for each model, in parallel chunks.
+
+    The chunks depend on `seconds_per_model` alone, which must be judged from sizes, not a clock.
+    One call in a search may be `resumable`: it uses the job's checkpoint.
+    """
+    checkpoint = job.checkpoint if resumable else None
+    step = int(np.clip(_SECONDS_A_TASK / seconds_per_model, 1, max(64, len(models) // 16)))
+    scores = checkpoint.state["scores"] if checkpoint and checkpoint.state else None
+    done = 0 if scores is None else len(scores)
+    chunks = (models[start : start + step] for start in range(done, len(models), step))
+    with Progress(f"Scoring {len(models):,} models", job.progress) as progress:
+        for chunk in job.workers.map(score, chunks):
+            if scores is None or len(scores) < len(models):
+                scores = np.resize(
+                    chunk if scores is None else scores, (len(models), *chunk.shape[1:])
+                )
+            scores[done : done + len(chunk)] = chunk
+            done += len(chunk)
+            progress.update(done / len(models))
+            if checkpoint:
+                checkpoint.save({"scores": scores[:done]}, final=done == len(models))
+    return np.empty(0) if scores is None else scores
+
+
+def summarise(
+    space: ModelSpace, models: Models, log_bf: Floats, top: int, jackknife: Floats | None = None
+) -> Outcome:
+    """The posterior over a list of models; a log Bayes factor of -inf rules a model out.
+
+    Args:
+        jackknife: Where the log Bayes factors are Monte Carlo estimates, their values with each
+            batch of draws left out in turn, shape (batches, models).
+    """
+    log_prior, size = space.log_prior(models), sizes(models)
+    log_weight = log_bf + log_prior
+    ranked = np.argsort(-log_weight, kind="stable")[: np.isfinite(log_weight).sum()]
+    best = ranked[:top]
+
+    def estimates(log_bf: Floats) -> list[Floats]:
+        prob = _normalised(log_bf + log_prior)
+        inclusion = np.minimum(term_totals(models, prob, space.n_free), 1)
+        return [inclusion, np.bincount(size, prob, space.rules.max_size + 1), log_bf[best], prob]
+
+    inclusion, size_prob, best_log_bf, prob = values = estimates(log_bf)
+    errors = [np.zeros_like(value) for value in values]
+    if jackknife is not None:
+        replicates = zip(*map(estimates, jackknife), strict=True)
+        errors = [np.sqrt((len(jackknife) - 1) * np.var(value, axis=0)) for value in replicates]
+    held = ranked[np.cumsum(prob[ranked][::-1])[::-1] > NEGLIGIBLE]
+    return Outcome(
+        "enumerate",
+        inclusion,
+        errors[0],
+        _log_odds(models, log_weight, inclusion),
+        size_prob,
+        errors[1],
+        models[best],
+        best_log_bf,
+        errors[2],
+        prob[best],
+        errors[3][best],
+        support=Mixture(models[held], prob[held] / prob[held].sum()),
+    )
+
+
+def _normalised(log_weight: Floats) -> Floats:
+    weight = np.exp(log_weight - log_weight.max())
+    return weight / weight.sum()
+
+
+def _log_odds(models: Models, log_weight: Floats, inclusion: Floats) -> Floats:
+    with np.errstate(divide="ignore"):
+        log_odds = np.log(inclusion) - np.log1p(-inclusion)
+    for term in np.flatnonzero((inclusion > 1 - 1e-6) | (inclusion < 1e-300)):
+        holds = (models == term).any(axis=1)
+        log_odds[term] = np.logaddexp.reduce(log_weight[holds]) - np.logaddexp.reduce(
+            log_weight[~holds]
+        )
+    return log_odds

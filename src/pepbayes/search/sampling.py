@@ -1,0 +1,248 @@
+"""Run several chains, doubling their length until the estimates are precise enough."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pepbayes.arrays import Floats, Ints
+from pepbayes.jit import random_state
+from pepbayes.parallel import stop_flag
+from pepbayes.progress import Progress
+from pepbayes.search import diagnostics
+from pepbayes.search.chain import Leg
+from pepbayes.search.engine import Job, Settings
+from pepbayes.search.outcome import Outcome, Trace, batch_error
+from pepbayes.space import models as lists
+from pepbayes.space.model_space import ModelSpace
+from pepbayes.space.models import Models
+from pepbayes.space.rules import Rules, empty_position
+
+BUDGET_SECONDS = 240  # of one core, judged from sizes
+MOST_R_HAT = 1.05
+_BATCHES = 32  # in each chain
+_DRAWS = 4096  # kept from each chain
+_LARGEST_START = 60
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """A family's side of sampling."""
+
+    run: Callable[[Leg], None]  # builds a scorer and calls `run_chain` on it; must pickle
+    score: Callable[[Models], Floats]  # log Bayes factors of given models
+    pairs: Ints  # from `correlated_pairs`
+    seconds_per_sweep: float  # judged from sizes, never from a clock
+
+
+class _Task(NamedTuple):
+    key: tuple[int, ...]
+    start: Ints
+    carried: Floats
+    warmup: int
+    sweeps: int
+    batches: int
+    draws: int
+
+
+class _Chain(NamedTuple):
+    """A chain so far: sums by batch, thinned draws, the best model met, and where it stands."""
+
+    inclusion: Floats
+    sizes: Floats
+    models: Models
+    log_posterior: Floats
+    best: Models
+    end: Ints
+    carried: Floats
+
+
+def sample(space: ModelSpace, sampler: Sampler, job: Job) -> Outcome:
+    """Estimate the posterior over models, with Monte Carlo errors."""
+    settings = job.settings
+    run = partial(_run_leg, sampler.run, space.rules, sampler.pairs)
+    lengths = _lengths(settings, sampler.seconds_per_sweep)
+    chains: list[_Chain] = []
+    done, converged = 0, False
+    with Progress("Sampling models", job.progress) as progress:
+        for length in lengths:
+            tasks = [
+                _next_task(chains[c], (settings.seed, c, length), length - done)
+                if chains
+                else _first_task(space, settings, c, length)
+                for c in range(settings.chains)
+            ]
+            legs = list(job.workers.map(run, tasks))
+            chains, done = list(map(_extended, chains, legs)) if chains else legs, length
+            trace = Trace(
+                lists.stack([chain.models for chain in chains]),
+                np.array([chain.log_posterior for chain in chains]),
+            )
+            error = _estimate(chains, "inclusion")[1].max(initial=0)
+            precise = error <= settings.precision and settings.iterations is None
+            if precise or length == lengths[-1]:
+                r_hat = diagnostics.worst_r_hat(trace, space.n_free)
+                if converged := precise and r_hat <= MOST_R_HAT:
+                    break
+            needed = length * max(2.0, (error / settings.precision) ** 2)
+            last = lengths[-1] if settings.iterations else min(lengths[-1], needed)
+            progress.update(length / next(end for end in lengths if end >= last))
+
+    iterations = done * settings.chains
+    stopped = "precision" if converged else "iterations" if settings.iterations else "budget"
+    inclusion, inclusion_error = _estimate(chains, "inclusion")
+    with np.errstate(divide="ignore"):
+        log_odds = np.log(inclusion) - np.log1p(-inclusion)
+    best = lists.stack([chain.best for chain in chains])
+    models, log_bf, prob, prob_error = _leading_models(space, sampler, trace, best, settings.top)
+    return Outcome(
+        "mcmc",
+        inclusion,
+        # An estimate is never exact, even where every batch agrees to the last digit.
+        np.maximum(inclusion_error, np.finfo(float).eps),
+        log_odds,
+        *_estimate(chains, "sizes"),
+        models,
+        log_bf,
+        np.zeros(len(models)),
+        prob,
+        prob_error,
+        trace=trace,
+        notes=_notes(stopped, iterations, error, r_hat, settings),
+        details={
+            "chains": settings.chains,
+            "iterations": iterations,
+            "stopped_by": stopped,
+            "r_hat": r_hat,
+        },
+    )
+
+
+def _lengths(settings: Settings, seconds_per_sweep: float) -> list[int]:
+    """Sweeps of each chain after each round: they double up to the budget."""
+    affordable = 2 ** round(math.log2(BUDGET_SECONDS / seconds_per_sweep / settings.chains))
+    total = settings.iterations or settings.max_iterations
+    lengths = [-(-total // settings.chains) if total else max(1024, affordable)]
+    shortest = np.clip(0.1 / seconds_per_sweep, 128, _DRAWS)
+    while lengths[0] // 2 >= shortest:
+        lengths.insert(0, lengths[0] // 2)
+    return lengths
+
+
+def _first_task(space: ModelSpace, settings: Settings, chain: int, sweeps: int) -> _Task:
+    """Starts range from the empty model to a large random one."""
+    largest = min(space.rules.max_size, space.most_columns // 2, _LARGEST_START)
+    order = settings.generator(f"start {chain}").permutation(space.n_free)
+    chosen = order[: largest * chain // (settings.chains - 1)]
+    start = np.array(sorted({i for j in chosen for i in (j, *space.parents[j])}), np.int64)
+    key = (settings.seed, chain, 0)
+    return _Task(key, start, np.zeros(4), sweeps // 4, sweeps, _BATCHES, min(sweeps, _DRAWS))
+
+
+def _next_task(chain: _Chain, key: tuple[int, ...], sweeps: int) -> _Task:
+    draws = min(len(chain.models), _DRAWS // 2)
+    return _Task(key, chain.end, chain.carried, 0, sweeps, _BATCHES // 2, draws)
+
+
+def _run_leg(run: Callable[[Leg], None], rules: Rules, pairs: Ints, task: _Task) -> _Chain:
+    p = len(rules.width)
+    leg = Leg(
+        rules,
+        pairs,
+        task.start,
+        task.warmup,
+        task.sweeps,
+        random_state(*task.key),
+        stop_flag(),
+        task.carried.copy(),
+        empty_position(rules),
+        terms=np.zeros(p + 2, np.int64),
+        members=np.zeros(p + 1, np.int64),
+        now=np.zeros(3),
+        inclusion=np.zeros((task.batches, p)),
+        sizes=np.zeros((task.batches, rules.max_size + 1)),
+        models=np.full((task.draws + 1, rules.max_size), -1, np.int32),
+        log_posterior=np.zeros(task.draws + 1),
+    )
+    run(leg)
+    models, end = lists.stack([leg.models]), np.flatnonzero(leg.at.included)
+    return _Chain(
+        leg.inclusion, leg.sizes, models[:-1], leg.log_posterior[:-1], models[-1:], end, leg.carried
+    )
+
+
+def _extended(old: _Chain, new: _Chain) -> _Chain:
+    """Join two stretches of equal length; the old one's batches and draws are coarsened to match."""
+    kept = np.arange(len(new.models)) * len(old.models) // len(new.models)
+    return new._replace(
+        inclusion=np.vstack([old.inclusion[::2] + old.inclusion[1::2], new.inclusion]),
+        sizes=np.vstack([old.sizes[::2] + old.sizes[1::2], new.sizes]),
+        models=lists.stack([old.models[kept], new.models]),
+        log_posterior=np.concatenate([old.log_posterior[kept], new.log_posterior]),
+        best=lists.stack([old.best, new.best]),
+    )
+
+
+def _estimate(chains: list[_Chain], name: str) -> tuple[Floats, Floats]:
+    """A mean over sweeps, and the larger of its errors from batches and from whole chains."""
+    sums = np.array([getattr(chain, name) for chain in chains])
+    counts = np.array([chain.sizes.sum(axis=1, keepdims=True) for chain in chains])
+    by_chain = sums.sum(axis=1) / counts.sum(axis=1)
+    error = np.maximum(batch_error(np.vstack(list(sums / counts))), batch_error(by_chain))
+    return np.minimum(by_chain.mean(axis=0), 1), error
+
+
+def _leading_models(
+    space: ModelSpace, sampler: Sampler, trace: Trace, best: Models, top: int
+) -> tuple[Models, Floats, Floats, Floats]:
+    """The best models met, with their log Bayes factors, probabilities and errors.
+
+    A model's probability is its weight over the total of all weights. That total is estimated as
+    the weight of the leading models met in the chains' first halves, over the share of the second
+    halves spent in them (George and McCulloch 1997).
+    """
+    met, position = lists.distinct(lists.stack([trace.models, best]))
+    recorded = np.full(len(met), np.inf)
+    recorded[position[: -len(best)]] = trace.log_posterior.ravel()
+    recorded[position[-len(best) :]] = np.inf
+    leading = np.argsort(-recorded, kind="stable")[: max(top, 1000) + len(best)]
+    log_bf = sampler.score(met[leading])
+    log_weight = log_bf + space.log_prior(met[leading])
+    weight = np.exp(log_weight - log_weight.max())
+
+    visits = position[: -len(best)].reshape(trace.log_posterior.shape)
+    early, late = np.array_split(visits, 2, axis=1)
+    known = np.isin(leading, early)
+    hits = np.isin(late, leading[known])
+    if not hits.any():  # so diffuse that no model recurs: one visit is an upper bound
+        prob = error = weight / visits.size
+    else:
+        shares = np.concatenate([part.mean(axis=1) for part in np.array_split(hits, 8, axis=1)])
+        prob = weight * hits.mean() / weight[known].sum()
+        prob /= max(prob.sum(), 1)
+        error = prob * np.hypot(batch_error(shares), 1 / hits.size) / hits.mean()
+    ranked = np.argsort(-log_weight, kind="stable")[: min(top, np.isfinite(log_weight).sum())]
+    return met[leading[ranked]], log_bf[ranked], prob[ranked], error[ranked]
+
+
+def _notes(
+    stopped: str, iterations: int, error: float, r_hat: float, settings: Settings
+) -> tuple[str, ...]:
+    run = f"{iterations:,} iterations in {settings.chains} chains"
+    found = f"the largest Monte Carlo error of an inclusion probability is {error:.2g}"
+    notes = {
+        "precision": f"Sampling reached the precision of {settings.precision:g} after {run}.",
+        "iterations": f"Sampling made the {run} asked for: {found}.",
+        "budget": f"Sampling used up its budget of {run} before it converged to the precision of "
+        f"{settings.precision:g}: {found}. Raise max_iterations for more.",
+    }
+    disagreement = (
+        f"The chains disagree (R-hat {r_hat:.2f}), so the estimates and their errors may be wrong. "
+        "Run longer, or drop near-duplicate terms."
+    )
+    return (notes[stopped], *([disagreement] if r_hat > MOST_R_HAT else []))

@@ -1,0 +1,1 @@
+"""Terms, kept terms, heredity and priors over models."""

@@ -1,0 +1,111 @@
+"""What a model space looks like before any data: its size, and each term's prior inclusion."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pepbayes.arrays import Floats
+from pepbayes.jit import random_state
+from pepbayes.space import rules as steps
+from pepbayes.space.model_priors import Uniform
+from pepbayes.space.model_space import ModelSpace
+from pepbayes.space.models import term_totals
+
+_MOST_TO_COUNT = 2**22
+_MOST_TO_LIST = 2**19
+
+
+class Count(NamedTuple):
+    """A number of models. Large spaces under heredity are only estimated."""
+
+    value: int
+    exact: bool = True
+
+    def __str__(self) -> str:
+        if self.exact and self.value < 10**13:
+            return f"{self.value:,}"
+        if self.exact and self.value.bit_count() == 1:
+            return f"2^{self.value.bit_length() - 1}"
+        exponent, fraction = divmod(math.log10(self.value), 1)
+        return f"about {10**fraction:.1f}e{exponent:.0f}"
+
+
+def count_models(space: ModelSpace) -> Count:
+    """The number of allowed models."""
+    if not space.has_parents:
+        return Count(space.count_without_heredity)
+    if (count := space.count_up_to(_MOST_TO_COUNT)) < _MOST_TO_COUNT:
+        return Count(count)
+    return Count(max(_estimated_count(space), _MOST_TO_COUNT), exact=False)
+
+
+def _estimated_count(space: ModelSpace) -> int:
+    """Knuth's estimate: the mean of 1 / chance over random paths down the tree of models."""
+    paths = max(200, min(20_000, 20_000_000 // space.n_free))
+    random, rules = np.random.default_rng(0), space.rules
+    included = np.zeros((space.n_free, paths), np.bool_)
+    size, width, log_inverse = np.zeros((3, paths))
+    # Most models have nearly all the parents, and half of the other terms.
+    parent_chance = random.uniform(0.5, 0.99, paths)
+    for j, parents in enumerate(space.parents):
+        allowed = included[parents].all(axis=0) & (size < rules.max_size)
+        allowed &= width + rules.width[j] <= rules.max_width
+        is_parent = rules.child_start[j + 1] > rules.child_start[j]
+        chance = allowed * (parent_chance if is_parent else 0.5)
+        included[j] = random.random(paths) < chance
+        log_inverse -= np.log(np.where(included[j], chance, 1 - chance))
+        size += included[j]
+        width += included[j] * rules.width[j]
+    bits = (np.logaddexp.reduce(log_inverse) - np.log(paths)) / np.log(2)
+    return int(2 ** (bits % 1 + 20)) << int(bits) >> 20
+
+
+def prior_inclusion(space: ModelSpace) -> Floats:
+    """The prior probability of each free term, given the limits on size.
+
+    It is exact but in large spaces where heredity meets a uniform prior or a limit on size, or
+    where unequal terms meet such a limit. There it is a Monte Carlo estimate, good to about 0.01.
+    """
+    rules = space.rules
+    limited = rules.max_size < space.n_free or rules.max_width < rules.width.sum()
+    if not limited and not (space.has_parents and isinstance(space.prior, Uniform)):
+        return _chance_of_each_with_its_parents(space)
+    if not space.has_parents and np.ptp(rules.width) == 0 and np.ptp(rules.log_in) == 0:
+        return np.full(space.n_free, _mean_size(space) / space.n_free)
+    if space.count_up_to(_MOST_TO_LIST) < _MOST_TO_LIST:
+        models = space.list_models()
+        log_prior = space.log_prior(models)
+        weights = np.exp(log_prior - log_prior.max())
+        return term_totals(models, weights / weights.sum(), space.n_free)
+    inclusion = np.zeros(space.n_free)
+    sweeps = max(1000, 20_000_000 // (space.n_free + len(rules.parents)))
+    steps.sample_prior_inclusion(
+        rules, steps.empty_position(rules), sweeps, random_state(0), inclusion
+    )
+    return inclusion
+
+
+def _chance_of_each_with_its_parents(space: ModelSpace) -> Floats:
+    """The urn is exchangeable, so the terms in question may be drawn first in their order."""
+    rules = space.rules
+    log_in = rules.log_in - np.logaddexp(rules.log_in, rules.log_out)
+    has_urn = rules.log_urn.any()
+    log_chance = np.empty(space.n_free)
+    for j, parents in enumerate(space.parents):
+        needed = [j, *parents]
+        by_order = np.bincount(rules.order[needed])
+        urn = rules.log_urn[0, by_order] + rules.log_urn[2, by_order]
+        log_chance[j] = urn.sum() if has_urn else log_in[needed].sum()
+    return np.exp(log_chance)
+
+
+def _mean_size(space: ModelSpace) -> float:
+    rules, p = space.rules, space.n_free
+    size = np.arange(rules.max_size + 1)
+    log_choose = np.concatenate([[0], np.log((p - size[:-1]) / size[1:]).cumsum()])
+    log_weight = log_choose + size * (rules.log_in[0] - rules.log_out[0])
+    log_weight += rules.log_urn[0, size] + rules.log_urn[1, p - size]
+    return float(np.average(size, weights=np.exp(log_weight - log_weight.max())))

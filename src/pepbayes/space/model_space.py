@@ -1,0 +1,160 @@
+"""The models under comparison: kept terms, free terms, heredity and the prior over them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate, combinations
+
+import numpy as np
+
+from pepbayes.arrays import Floats, Ints
+from pepbayes.space import rules as steps
+from pepbayes.space.model_priors import ModelPrior
+from pepbayes.space.models import Models
+from pepbayes.space.terms import Term
+
+
+class ModelSpace:
+    """All models that hold the kept terms and some of the free ones.
+
+    Args:
+        terms: The formula's terms.
+        keep: Positions of the terms in every model. Under heredity their parents are kept too.
+        heredity: Whether an interaction needs every term that it contains.
+        most_columns: The most columns that a model may have, with the intercept and kept terms.
+    """
+
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        prior: ModelPrior,
+        *,
+        keep: Sequence[int] = (),
+        heredity: bool = True,
+        most_columns: int,
+    ) -> None:
+        self.terms, self.prior, self.heredity = tuple(terms), prior, heredity
+        self.most_columns = most_columns
+        parents = _parents(terms) if heredity else [[] for _ in terms]
+        kept = {j for term in keep for j in (term, *parents[term])}
+        self.kept = sorted(kept)
+        degree = [len(term.factors) if heredity else 1 for term in terms]
+        self.free = sorted(set(range(len(terms))) - kept, key=lambda j: (degree[j], j))
+        self.free_terms = [terms[j] for j in self.free]
+        self.kept_columns = _columns([terms[j] for j in self.kept])
+        self.free_columns = _columns(self.free_terms)
+        number = {j: i for i, j in enumerate(self.free)}
+        self.parents = [[number[i] for i in parents[j] if i in number] for j in self.free]
+        self.rules = self._rules([degree[j] for j in self.free])
+
+    @property
+    def n_free(self) -> int:
+        """The number of terms under selection."""
+        return len(self.free)
+
+    @property
+    def reference_width(self) -> int:
+        """k0: the columns of the smallest model, with the intercept."""
+        return 1 + len(self.kept_columns)
+
+    @cached_property
+    def column_start(self) -> Ints:
+        """Free term j has the columns free_columns[column_start[j]:column_start[j + 1]]."""
+        return np.concatenate([[0], np.cumsum(self.rules.width)]).astype(np.int64)
+
+    @property
+    def has_parents(self) -> bool:
+        """Whether heredity rules out any model."""
+        return len(self.rules.parents) > 0
+
+    def widths(self, models: Models) -> Ints:
+        """The number of free columns in each model."""
+        return np.append(self.rules.width, 0)[models].sum(axis=1)
+
+    def log_prior(self, models: Models) -> Floats:
+        """Log prior weights, up to a constant; -inf for a model that is not allowed."""
+        out = np.empty(len(models))
+        at = steps.empty_position(self.rules)
+        steps.fill_log_weights(self.rules, at, np.ascontiguousarray(models), out)
+        return out + self.rules.log_out[at.absent_parents == 0].sum()
+
+    def list_models(self) -> Models:
+        """Every allowed model, in lexicographic order."""
+        models = np.full((self.count_up_to(2**62), self.rules.max_size), -1, np.int32)
+        self._list(models, len(models))
+        return models
+
+    def count_up_to(self, most: int) -> int:
+        """The number of allowed models, or `most` if there are more."""
+        if not self.has_parents:
+            return min(self.count_without_heredity, most)
+        return self._list(np.empty((0, 0), np.int32), most)
+
+    @cached_property
+    def count_without_heredity(self) -> int:
+        """How many sets of free terms keep within the limits on size."""
+        rules = self.rules
+        if rules.max_size == self.n_free and rules.max_width == rules.width.sum():
+            return 2**self.n_free
+        ways = {(0, 0): 1}
+        for width, many in zip(*np.unique(rules.width, return_counts=True), strict=True):
+            choices = [math.comb(int(many), s) for s in range(min(many, rules.max_size) + 1)]
+            before, ways = ways, {}
+            for (size, columns), count in before.items():
+                for s, choice in enumerate(choices[: rules.max_size - size + 1]):
+                    if (key := (size + s, columns + s * width))[1] <= rules.max_width:
+                        ways[key] = ways.get(key, 0) + count * choice
+        return sum(ways.values())
+
+    def _list(self, out: Models, most: int) -> int:
+        at, model = steps.empty_position(self.rules), np.empty(self.n_free, np.int64)
+        return steps.list_models(self.rules, at, model, out, most)
+
+    def _rules(self, degrees: list[int]) -> steps.Rules:
+        width = np.array([len(term.columns) for term in self.free_terms], np.int64)
+        max_width = min(self.most_columns - self.reference_width, int(width.sum()))
+        max_size = int((np.cumsum(np.sort(width)) <= max_width).sum())
+        if self.prior.max_size is not None:
+            max_size = min(max_size, int(self.prior.max_size))
+        children: list[list[int]] = [[] for _ in self.free]
+        for child, parents in enumerate(self.parents):
+            for parent in parents:
+                children[parent].append(child)
+        weight_in, weight_out = self.prior.term_weights(self.free_terms)
+        log_urn = np.zeros((3, self.n_free + 1))
+        log_urn[:, 1:] = np.log(self.prior.urn(self.n_free)).cumsum(axis=1)
+        return steps.Rules(
+            width,
+            np.unique(degrees, return_inverse=True)[1].astype(np.int64),
+            *_flatten(self.parents),
+            *_flatten(children),
+            np.log(weight_in),
+            np.log(weight_out),
+            log_urn,
+            max_size,
+            max_width,
+        )
+
+
+def _parents(terms: Sequence[Term]) -> list[list[int]]:
+    position = {term.factors: j for j, term in enumerate(terms)}
+    return [
+        sorted(
+            position[frozenset(some)]
+            for degree in range(1, len(term.factors))
+            for some in combinations(term.factors, degree)
+            if frozenset(some) in position
+        )
+        for term in terms
+    ]
+
+
+def _columns(terms: Sequence[Term]) -> Ints:
+    return np.array([column for term in terms for column in term.columns], np.int64)
+
+
+def _flatten(lists: list[list[int]]) -> tuple[Ints, Ints]:
+    starts = np.array([0, *accumulate(map(len, lists))], np.int64)
+    return starts, np.array([item for items in lists for item in items], np.int64)
