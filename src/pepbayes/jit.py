@@ -48,6 +48,15 @@ def implements(method: Callable[..., Any], owner: type) -> Callable[[F], F]:
     return register
 
 
+@register_jitable(**{**_FLAGS, "fastmath": {"contract", "reassoc"}})
+def dot(a: NDArray[np.float64], b: NDArray[np.float64], length: int) -> float:
+    """The inner product of the first `length` entries, summed in whichever order is fastest."""
+    total = 0.0
+    for i in range(length):
+        total += a[i] * b[i]
+    return total
+
+
 def random_state(*key: int) -> NDArray[np.uint64]:
     """The state for `uniform` of the stream that a seed and further whole numbers name."""
     return np.random.SeedSequence(key).generate_state(1, np.uint64)

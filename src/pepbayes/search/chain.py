@@ -6,6 +6,7 @@ conditional inclusion probability, whose average is the Rao-Blackwellised estima
 
 A family supplies a *scorer*: a named tuple of arrays that stands at the empty model, with the three
 methods below given through `pepbayes.jit.implements`, and a kernel that calls `run_chain` on it.
+Where scoring is too slow for compiling to matter, a plain object with those methods will do.
 """
 
 from __future__ import annotations
@@ -22,17 +23,17 @@ from pepbayes.space.rules import SIZE, Position, Rules, flip, is_allowed, log_ur
 
 def propose(scorer: Any, terms: Ints, count: int) -> float:
     """The log Bayes factor after flipping terms[:count], or -inf; the scorer stays where it is."""
-    raise NotImplementedError
+    return scorer.propose(terms, count)
 
 
 def accept(scorer: Any, terms: Ints, count: int) -> None:
     """Move to the model that was proposed last."""
-    raise NotImplementedError
+    scorer.accept(terms, count)
 
 
 def settle(scorer: Any, random: np.ndarray) -> float:
     """Do any upkeep or moves of the scorer's own between sweeps; return its log Bayes factor."""
-    raise NotImplementedError
+    return scorer.settle(random)
 
 
 class Leg(NamedTuple):
