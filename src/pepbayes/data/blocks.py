@@ -50,14 +50,14 @@ class Block:
             for i in range(1, len(picks)):
                 with np.errstate(over="ignore", invalid="ignore"):
                     out[:, at] *= self.factors[i].column(values[i], picks[i], self.every_level[i])
-        if len(values) > 1 and (overflow := ~np.isfinite(out).all(axis=1)).any():
-            raise DataError(f"{self.name!r} is infinite in {rows.first(overflow)}. Rescale it.")
+                    if (overflow := ~np.isfinite(out[:, at])).any():
+                        raise DataError(f"{self.name!r} overflows in {rows.first(overflow)}.")
 
     def _refuse_empty_cells(self, rows: Rows, values: list[Any]) -> None:
         levels = [factor.levels for factor in self.factors if factor.levels]
         codes = [codes for factor, codes in zip(self.factors, values, strict=True) if factor.levels]
         seen = np.zeros([len(each) for each in levels], bool)
-        seen[tuple(np.transpose(self.cells))] = True
+        seen[tuple(np.array(self.cells).T)] = True
         if (empty := ~seen[tuple(codes)]).any():
             row = np.argmax(empty)
             cell = " with ".join(

@@ -30,7 +30,7 @@ from pepbayes.options import check_choice
 from pepbayes.space.terms import Term
 
 MOST_VALUES = 2_000_000_000  # in a design matrix: 16 GB
-_ROW_LABEL = re.compile(r"(.*[ _.])?id|index|obs|row|rownames|unnamed: 0", re.I)
+_ROW_LABEL = re.compile(r"(.*[ _.])?id|index|obs|row|rownames", re.I)
 
 
 def build_design(
@@ -139,6 +139,12 @@ def _terms(formula: Formula, table: Table, request: _Request) -> list[Product]:
     others = variables_of([*formula.response, *formula.offsets, *request.named.values()])
     table.require([*formula.columns, *others])
     terms = formula.terms([name for name in table.names if name not in others])
+    for expression in (each for term in terms for each in term):
+        if expression.name.startswith("Unnamed: ") and expression.name not in formula.columns:
+            raise DataError(
+                f"'.' includes {expression.name!r}, a column that had no name in its file. Name "
+                f"it, or write '- {expression.text}' after '.' to leave it out."
+            )
     # A change score may be adjusted for its baseline, so only the whole response is refused.
     response = set(formula.response[0].variables)
     for expression in (*(each for term in terms for each in term), *formula.offsets):
@@ -174,7 +180,7 @@ def _complete_rows(
 def _rows_with_trials(formula: Formula, request: _Request, rows: Rows, notes: list[str]) -> Rows:
     trials = fit_response(formula, request.family, request.event, rows).values(rows)[1]
     empty = np.equal(cast(Floats, trials), 0)
-    if count := np.count_nonzero(empty):
+    if count := int(empty.sum()):
         notes.append(f"Dropped {count:,} row{'s' * (count > 1)} with no trials.")
     return Rows(rows.table, rows.positions[~empty])
 
@@ -229,7 +235,7 @@ def _design(
 
 
 def _check_columns(x: Floats, columns: Sequence[str], formula: Formula, notes: list[str]) -> None:
-    for at in np.flatnonzero(x[0] == x[-1]):
+    for at in np.flatnonzero(x[0] == x[-1]).tolist():
         if x[:, at].min() == x[:, at].max():
             raise DataError(
                 f"{columns[at]!r} is constant: it is {x[0, at]:g} in every row used. Leave it out "

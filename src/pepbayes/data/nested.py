@@ -1,5 +1,6 @@
 """Two nested models as one design, for a test between them."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -36,8 +37,8 @@ def nested_design(
         if not added:
             raise FormulaError(f"The models are swapped: give the larger one, {reduced!r}, first.")
         outside = new_directions(np.hstack([large.x, small.x]), centre=True)
-        names = _terms_with(small, [at - len(large.columns) for at in outside])
-        raise FormulaError(f"The models are not nested: {full!r} does not contain {names}.")
+        extra = _terms_with(small, [at - len(large.columns) for at in outside])
+        raise FormulaError(f"The models are not nested: {full!r} does not contain {extra}.")
     if not added:
         raise FormulaError(f"{full!r} and {reduced!r} are the same model.")
 
@@ -86,10 +87,10 @@ def _check_rank(role: str, design: Design) -> None:
         )
     if redundant := set(range(width)).difference(new_directions(design.x, centre=True)):
         raise DataError(
-            f"The {role} model is rank deficient: the terms before {_terms_with(design, redundant)} "
-            "already span some of its columns. Remove the redundant term."
+            f"The {role} model is rank deficient: the terms before "
+            f"{_terms_with(design, redundant)} already span some of its columns. Remove one."
         )
 
 
-def _terms_with(design: Design, columns: Any) -> str:
+def _terms_with(design: Design, columns: Collection[int]) -> str:
     return listing([term.name for term in design.terms if set(columns).intersection(term.columns)])

@@ -12,7 +12,7 @@ from pepbayes.data.design import Family
 from pepbayes.data.expressions import Expression
 from pepbayes.data.factors import Factor, refuse_mixed_case
 from pepbayes.data.formula import Formula
-from pepbayes.data.table import Level, Rows, as_labels, match_levels
+from pepbayes.data.table import Labels, Level, Rows, as_labels, match_levels, number_in
 from pepbayes.data.transforms import State
 from pepbayes.errors import DataError, FormulaError, OptionError, listing, suggestion
 
@@ -59,12 +59,12 @@ def fit_numbers(expression: Expression, rows: Rows) -> Factor:
     column = expression.evaluate(rows, states)
     if expression.factor_call or (isinstance(column, np.ndarray) and column.ndim > 1):
         raise FormulaError(f"{expression.name!r} must be one column of numbers.")
-    if not isinstance(column, np.ndarray) and len(column.levels) == 2:
-        if all(isinstance(level, str) and not level[0].isdigit() for level in column.levels):
-            raise DataError(
-                f"{expression.name!r} must hold numbers, not the labels {listing(column.levels)}. "
-                "For a response with two labels, use family='binomial'."
-            )
+    levels = column.levels if isinstance(column, Labels) else []
+    if len(levels) == 2 and all(number_in(level) is None for level in levels):
+        raise DataError(
+            f"{expression.name!r} must hold numbers, not the labels {listing(levels)}. "
+            "For a response with two labels, use family='binomial'."
+        )
     return Factor(expression, states)
 
 

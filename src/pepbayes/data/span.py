@@ -8,7 +8,7 @@ TOLERANCE = 1e-9  # of a column's spread: what is left beyond that is more than 
 
 
 def new_directions(columns: Floats, centre: bool) -> list[int]:
-    """Positions of the columns outside the span of those before (and of a constant, if `centre`)."""
+    """The columns outside the span of those before them, and of a constant if `centre`."""
     size = np.abs(columns).max(axis=0, initial=0.0)
     work = np.asfortranarray(columns / np.where(size > 0, size, 1.0))
     # A column far from zero is known only to the rounding of its values, whatever its spread.

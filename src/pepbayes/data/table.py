@@ -162,7 +162,9 @@ def match_levels(levels: Iterable[Level], known: list[Level]) -> Ints:
     def meaning(level: Level) -> Level:
         if isinstance(level, str) and level.lower() in ("true", "false"):
             return level.lower() == "true"
-        return level if (number := number_in(level)) is None else number
+        if not isinstance(level, str) or not NUMBER.fullmatch(level):
+            return level
+        return int(level) if len(level) < 21 and level.isdigit() else float(level)
 
     exact = {level: position for position, level in enumerate(known)}
     counts = Counter(map(meaning, known))
@@ -192,10 +194,16 @@ def _frame_of(columns: Mapping[Any, Any]) -> pd.DataFrame:
         raise DataError(f"The columns do not make a table: {error}.") from None
 
 
+def _has_long_integers(series: pd.Series) -> bool:
+    values = series.values if isinstance(series.dtype, np.dtype) else series.dropna().to_numpy()
+    return bool(values.max(initial=0) > 2**53)
+
+
 def _convert(name: str, values: Any) -> Column:
     series = values if isinstance(values, pd.Series) else values.to_pandas()
     kind = series.dtype.kind
-    if kind in "fiu":
+    # Floats would merge long identifiers, so those go on as labels.
+    if kind == "f" or (kind in "iu" and not _has_long_integers(series)):
         if isinstance(series.dtype, np.dtype):
             return np.asarray(series.values, float)
         return series.to_numpy(float, na_value=np.nan)
@@ -207,6 +215,6 @@ def _convert(name: str, values: Any) -> Column:
         labels = relabel(*pd.factorize(series))
     except (TypeError, NotImplementedError):
         raise DataError(f"{name!r} holds lists or the like, not one value in each row.") from None
-    if any(isinstance(level, str | bool) for level in labels.levels):
+    if any(isinstance(level, str | bool) or 2**53 < abs(level) < 2**64 for level in labels.levels):
         return labels
     return np.array([*labels.levels, np.nan], float)[labels.codes]
