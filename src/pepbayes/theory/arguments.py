@@ -1,5 +1,6 @@
 """Checks on the numeric arguments of `pb.theory`, any of which may be an array."""
 
+import reprlib
 from collections.abc import Callable
 from typing import Any
 
@@ -22,7 +23,7 @@ def numbers(name: str, value: ArrayLike, rule: str, holds: Callable[[Floats], Bo
             raise TypeError
         array = array.astype(float)
     except (TypeError, ValueError, OverflowError):
-        raise OptionError(f"{name} must be {rule}, not {value!r}.") from None
+        raise OptionError(f"{name} must be {rule}, not {reprlib.repr(value)}.") from None
     if (wrong := array[~(np.isfinite(array) & holds(array))]).size:
         raise OptionError(f"{name} must be {rule}, not {wrong[0]:.12g}.")
     return array
@@ -42,6 +43,12 @@ def counts(name: str, value: ArrayLike) -> Floats:
 def chances(name: str, value: ArrayLike) -> Floats:
     """Probabilities strictly between 0 and 1."""
     return numbers(name, value, "a probability between 0 and 1", lambda x: (x > 0) & (x < 1))
+
+
+def two_way_threshold(value: ArrayLike) -> Floats:
+    """K, where BF > K is evidence for the full model and BF < 1/K for the reduced one."""
+    rule = "at least 1 (10 stands for BF > 10 one way and BF < 1/10 the other)"
+    return numbers("threshold", value, rule, lambda x: x >= 1)
 
 
 def ratios(value: ArrayLike) -> Floats:
@@ -99,3 +106,10 @@ def together(*arrays: Floats) -> tuple[Floats, ...]:
 def plain(values: ArrayLike) -> Any:
     """A float if there is only one value, and otherwise an array."""
     return np.asarray(values) if np.ndim(values) else float(np.asarray(values))
+
+
+def single(**values: ArrayLike | None) -> None:
+    """Refuse arrays, where a result describes one setting."""
+    for name, value in values.items():
+        if np.asarray(value, dtype=object).ndim:
+            raise OptionError(f"{name} must be a single number here, not several.")

@@ -13,18 +13,27 @@ from pepbayes.arrays import Floats
 from pepbayes.gaussian.evidence import log_bayes_factor
 from pepbayes.priors import Prior
 from pepbayes.theory import arguments, noncentral
-from pepbayes.theory.roots import crossing
 
 
 def _ratio_at(log_bf: Floats, n: Floats, p: Floats, d: Floats, prior: str | Prior) -> Floats:
     """The RSS ratio below which the log Bayes factor exceeds `log_bf`."""
     chosen = priors.resolve(prior)
+    return noncentral.ratio_where(
+        lambda rho: np.arcsinh(log_bayes_factor(n, p, d, rho, chosen) - log_bf), n
+    )
 
-    def excess(z: Floats) -> Floats:  # z = log(1 - n log rho), which is moderate at any n
-        return np.arcsinh(log_bayes_factor(n, p, d, np.exp(-np.expm1(z) / n), chosen) - log_bf)
 
-    z = crossing(excess, 0.0, np.log1p(n * noncentral.MOST_LOG_RATIO))
-    return np.exp(-np.expm1(z) / n)
+def for_full(n: Floats, p: Floats, d: Floats, eps: Floats, k: Floats, prior: str | Prior) -> Floats:
+    """P(BF > k), for checked arguments."""
+    return noncentral.below(_ratio_at(np.log(k), n, p, d, prior), n, p, d, eps)
+
+
+def for_reduced(
+    n: Floats, p: Floats, d: Floats, eps: Floats, k: Floats, prior: str | Prior
+) -> Floats:
+    """P(BF < 1/k), for checked arguments."""
+    # Strictly below: under `eb-local` the Bayes factor is exactly 1 whenever F <= 1.
+    return noncentral.above(_ratio_at(-np.log(k) - 1e-300, n, p, d, prior), n, p, d, eps)
 
 
 def power(
@@ -55,7 +64,49 @@ def power(
     sizes, eps = arguments.sizes(n, full, reduced), arguments.eps(effect, partial_r2)
     k = arguments.above("threshold", threshold)
     arguments.together(*sizes, eps, k)
-    return arguments.plain(noncentral.below(_ratio_at(np.log(k), *sizes, prior), *sizes, eps))
+    return arguments.plain(for_full(*sizes, eps, k, prior))
+
+
+def null_power(
+    n: ArrayLike,
+    full: ArrayLike,
+    reduced: ArrayLike,
+    effect: ArrayLike | None = None,
+    threshold: ArrayLike = 10,
+    prior: str | Prior = "pep",
+    *,
+    partial_r2: ArrayLike | None = None,
+) -> Any:
+    """P(BF < 1 / threshold): the chance of evidence for the reduced model.
+
+    The arguments are those of `power`, but by default there is no effect.
+    """
+    sizes, eps = arguments.sizes(n, full, reduced), arguments.eps(effect, partial_r2, default=0)
+    k = arguments.two_way_threshold(threshold)
+    arguments.together(*sizes, eps, k)
+    return arguments.plain(for_reduced(*sizes, eps, k, prior))
+
+
+def misleading_evidence(
+    n: ArrayLike,
+    full: ArrayLike,
+    reduced: ArrayLike,
+    effect: ArrayLike | None = None,
+    threshold: ArrayLike = 10,
+    prior: str | Prior = "pep",
+    *,
+    partial_r2: ArrayLike | None = None,
+) -> Any:
+    """The chance of evidence for the wrong model.
+
+    With no effect (the default) this is P(BF > threshold); with one, P(BF < 1 / threshold).
+    The arguments are those of `power`.
+    """
+    sizes, eps = arguments.sizes(n, full, reduced), arguments.eps(effect, partial_r2, default=0)
+    k = arguments.two_way_threshold(threshold)
+    arguments.together(*sizes, eps, k)
+    setting = (*sizes, eps, k, prior)
+    return arguments.plain(np.where(eps == 0, for_full(*setting), for_reduced(*setting)))
 
 
 def detectable_effect(
@@ -76,3 +127,53 @@ def detectable_effect(
     arguments.together(*sizes, k, target)
     rho = _ratio_at(np.log(k), *sizes, prior)
     return arguments.plain(noncentral.effect_with_chance(target, rho, *sizes))
+
+
+def critical_rss_ratio(
+    n: ArrayLike,
+    full: ArrayLike,
+    reduced: ArrayLike,
+    threshold: ArrayLike = 10,
+    prior: str | Prior = "pep",
+) -> Any:
+    """The RSS ratio below which the Bayes factor exceeds `threshold`.
+
+    It is 0 if the threshold is out of reach (at ratios down to 1e-100), and 1 if it is always
+    passed. The arguments are those of `power`.
+    """
+    sizes, k = arguments.sizes(n, full, reduced), arguments.above("threshold", threshold)
+    arguments.together(*sizes, k)
+    return arguments.plain(_ratio_at(np.log(k), *sizes, prior))
+
+
+def break_even_effect(
+    n: ArrayLike, full: ArrayLike, reduced: ArrayLike, prior: str | Prior = "pep"
+) -> Any:
+    """The eps at which the Bayes factor is 1, when the RSS ratio is (r - 1) / (r (1 + eps)).
+
+    With r = n / full, this is the exact value that `eps1` and `eps2` approximate.
+    """
+    rows, p, d = arguments.sizes(n, full, reduced)
+    with np.errstate(divide="ignore"):
+        eps = (1 - p / rows) / _ratio_at(np.zeros(()), rows, p, d, prior) - 1
+    return arguments.plain(np.maximum(eps, 0))
+
+
+def log_bf_quantile(
+    q: ArrayLike,
+    n: ArrayLike,
+    full: ArrayLike,
+    reduced: ArrayLike,
+    effect: ArrayLike | None = None,
+    prior: str | Prior = "pep",
+    *,
+    partial_r2: ArrayLike | None = None,
+) -> Any:
+    """The value that the log Bayes factor stays below with chance `q`, over repeated data sets.
+
+    The other arguments are those of `power`, but by default there is no effect.
+    """
+    sizes, eps = arguments.sizes(n, full, reduced), arguments.eps(effect, partial_r2, default=0)
+    level = arguments.chances("q", q)
+    arguments.together(level, *sizes, eps)
+    return log_bayes_factor(*sizes, noncentral.quantile(1 - level, level, *sizes, eps), prior)
