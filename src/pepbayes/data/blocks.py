@@ -126,6 +126,8 @@ def _without_redundant_columns(
     cells = np.unravel_index(np.unique(flat), shape)
     codes = {factor.expression: at for factor, at in zip(categorical, cells, strict=True)}
     filled, empty = len(cells[0]), math.prod(shape) - len(cells[0])
+    if not empty and not any(block.every_level):
+        return block
 
     def level_picks(of: Block, picks: tuple[int, ...]) -> tuple[tuple[int, int], ...]:
         return tuple((i, j) for i, j in enumerate(picks) if of.factors[i].levels)

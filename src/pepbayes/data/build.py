@@ -30,7 +30,7 @@ from pepbayes.options import check_choice
 from pepbayes.space.terms import Term
 
 MOST_VALUES = 2_000_000_000  # in a design matrix: 16 GB
-_ROW_LABEL = re.compile(r"(.*[ _.])?id|index|obs|row|rownames", re.I)
+_ROW_LABEL = re.compile(r"(?i:(.*[ _.])?id|index|obs|row|rownames|subject|patient)|.*[a-z]I[Dd]")
 
 
 def build_design(
@@ -139,7 +139,8 @@ def _terms(formula: Formula, table: Table, request: _Request) -> list[Product]:
     others = variables_of([*formula.response, *formula.offsets, *request.named.values()])
     table.require([*formula.columns, *others])
     terms = formula.terms([name for name in table.names if name not in others])
-    for expression in (each for term in terms for each in term):
+    used = [each for term in terms for each in term]
+    for expression in used:
         if expression.name.startswith("Unnamed: ") and expression.name not in formula.columns:
             raise DataError(
                 f"'.' includes {expression.name!r}, a column that had no name in its file. Name "
@@ -147,7 +148,7 @@ def _terms(formula: Formula, table: Table, request: _Request) -> list[Product]:
             )
     # A change score may be adjusted for its baseline, so only the whole response is refused.
     response = set(formula.response[0].variables)
-    for expression in (*(each for term in terms for each in term), *formula.offsets):
+    for expression in (*used, *formula.offsets, *filter(None, [request.named.get("offset")])):
         if response.issubset(expression.variables):
             raise FormulaError(
                 f"The response {formula.response_name!r} is also among the predictors, in "
@@ -169,7 +170,7 @@ def _complete_rows(
             dropped |= missing
             counts.append((count, name))
     if counts:
-        counts.sort(key=lambda pair: -pair[0])
+        counts.sort(key=lambda pair: (-pair[0], pair[1]))
         notes.append(
             f"Dropped {np.count_nonzero(dropped):,} of {len(table):,} rows with a missing value "
             f"in {listing([f'{name} ({count:,})' for count, name in counts])}."
@@ -225,7 +226,8 @@ def _design(
             f"{MOST_VALUES:,} values."
         )
     x = fill_blocks(blocks, rows)
-    _check_columns(x, columns, formula, notes)
+    _refuse_constants(x, terms, columns)
+    _refuse_row_numbers(x, columns, formula)
     encoder = Encoder(
         formula.text, response, blocks, offsets, precision, "weights" in arrays, "offset" in arrays
     )
@@ -234,13 +236,17 @@ def _design(
     )
 
 
-def _check_columns(x: Floats, columns: Sequence[str], formula: Formula, notes: list[str]) -> None:
+def _refuse_constants(x: Floats, terms: Sequence[Term], columns: Sequence[str]) -> None:
     for at in np.flatnonzero(x[0] == x[-1]).tolist():
         if x[:, at].min() == x[:, at].max():
+            term = next(term.name for term in terms if at in term.columns)
             raise DataError(
-                f"{columns[at]!r} is constant: it is {x[0, at]:g} in every row used. Leave it out "
-                "of the formula."
+                f"{columns[at]!r} is constant: it is {x[0, at]:g} in every row used. Leave "
+                f"{term} out of the formula."
             )
+
+
+def _refuse_row_numbers(x: Floats, columns: Sequence[str], formula: Formula) -> None:
     for at, name in enumerate(columns if "." in formula.tokens else ()):
         if _ROW_LABEL.fullmatch(name) and name not in formula.columns:
             values = x[:10_000, at]

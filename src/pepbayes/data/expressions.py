@@ -112,6 +112,7 @@ class Expression:
         raise DataError(f"{self.name!r} is {kind} in {rows.first(bad)}. {remedy}.")
 
     def _calculate(self, tree: ast.expr, rows: Rows, states: list[State]) -> Column:
+        failure = DataError if states else FormulaError  # it has worked on other rows
         try:
             with np.errstate(all="ignore"):
                 value = _Interpreter(rows, states).value(tree)
@@ -124,7 +125,7 @@ class Expression:
             raise
         except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
             reason = str(error).split("() ", 1)[-1].rstrip(".")
-            raise FormulaError(f"Cannot calculate {self.name!r}: {reason}.") from None
+            raise failure(f"Cannot calculate {self.name!r}: {reason}.") from None
         if isinstance(value, Labels):
             return value
         if np.shape(value)[:1] != (len(rows),):
@@ -268,10 +269,10 @@ class _Interpreter:
             return self.operate(
                 operator, self.as_numbers(left, values), self.as_numbers(right, other)
             )
-        if isinstance(values, Labels):
+        if isinstance(values, Labels) and any(isinstance(each, str) for each in wanted):
             found = (match_levels(values.levels, wanted) >= 0)[values.codes]
         else:
-            found = np.isin(values, np.array(wanted, float))
+            found = np.isin(self.as_numbers(left, values), np.array(wanted, float))
         return ~found if isinstance(operator, ast.NotEq) else found
 
     def call(self, name: str, node: ast.Call) -> Any:

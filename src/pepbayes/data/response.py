@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,7 +19,7 @@ from pepbayes.errors import DataError, FormulaError, OptionError, listing, sugge
 
 _EVENTS = "yes y true t case event success positive pos present dead died death diseased ill sick"
 _NON_EVENTS = "no n false f control none failure negative neg absent alive healthy normal censored"
-_NEGATIONS = ("no ", "no-", "no_", "not ", "not-", "not_", "non", "un")
+_NEGATION = re.compile("no[tn]?[ _-]")
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,11 @@ def _fit_binary(expression: Expression, event: Any, rows: Rows) -> Factor:
             f"{rows.first(labels.codes == rarest)}. For counts or proportions, write "
             "cbind(successes, failures)."
         )
+    if any(isinstance(level, float) for level in levels) and event is None:
+        raise DataError(
+            f"The response {name!r} holds the fractions {listing(levels)}. For proportions, write "
+            "cbind(successes, failures); if these are labels, choose one with event=."
+        )
     if event is None:
         position = int(_event_score(levels[1], levels[0]) >= _event_score(levels[0], levels[1]))
     else:
@@ -151,7 +157,5 @@ def _fit_binary(expression: Expression, event: Any, rows: Rows) -> Factor:
 
 def _event_score(label: Level, other: Level) -> int:
     word, opposite = str(label).lower(), str(other).lower()
-    negated = any(word == prefix + opposite for prefix in _NEGATIONS) or word.startswith(
-        _NEGATIONS[:6]
-    )
+    negated = word in (f"non{opposite}", f"un{opposite}") or bool(_NEGATION.match(word))
     return (word in _EVENTS.split()) - (word in _NON_EVENTS.split()) - 2 * negated

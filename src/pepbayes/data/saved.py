@@ -12,6 +12,7 @@ from pepbayes.data.expressions import Expression
 from pepbayes.data.factors import Factor
 from pepbayes.data.response import Response
 from pepbayes.data.table import Level
+from pepbayes.data.transforms import STATE_KEYS, STATE_LISTS
 from pepbayes.errors import DataError
 
 if TYPE_CHECKING:
@@ -85,10 +86,11 @@ def _load_factor(saved: Any) -> Factor:
     expression = Expression.parse(_typed(_typed(saved, dict)["expression"], str))
     states = [_typed(state, dict) for state in _typed(saved.get("states", []), list)]
     _require(
-        len(states) == expression.state_count and all(states), "a transformation lacks its state"
+        len(states) == expression.state_count and all(set(state) in STATE_KEYS for state in states),
+        "a transformation lacks its state",
     )
-    for value in (value for state in states for value in state.values()):
-        _numbers(value if isinstance(value, list) else [value])
+    for key, value in (pair for state in states for pair in state.items()):
+        _numbers(value if key in STATE_LISTS else [value])
     basis, baseline = _typed(saved.get("basis", 0), int), _typed(saved.get("baseline", 0), int)
     _require(0 <= basis <= 10_000, "wrong basis")
     if "levels" not in saved:

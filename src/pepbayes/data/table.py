@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import numbers
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -163,7 +164,7 @@ def match_levels(levels: Iterable[Level], known: list[Level]) -> Ints:
         if isinstance(level, str) and level.lower() in ("true", "false"):
             return level.lower() == "true"
         if not isinstance(level, str) or not NUMBER.fullmatch(level):
-            return level
+            return _level(level)
         return int(level) if len(level) < 21 and level.isdigit() else float(level)
 
     exact = {level: position for position, level in enumerate(known)}
@@ -182,11 +183,11 @@ def _level(value: Any) -> Level:
         return int(number) if number.is_integer() else "" if np.isnan(number) else number
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
-    return str(value).strip()
+    return " ".join(unicodedata.normalize("NFC", str(value)).split())
 
 
 def _frame_of(columns: Mapping[Any, Any]) -> pd.DataFrame:
-    if all(np.ndim(values) == 0 for values in columns.values()):
+    if all(map(pd.api.types.is_scalar, columns.values())):
         columns = {name: [value] for name, value in columns.items()}
     try:
         return pd.DataFrame(dict(columns), copy=False)

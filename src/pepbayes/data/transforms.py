@@ -14,6 +14,15 @@ from pepbayes.arrays import Bools, Floats
 from pepbayes.options import check_choice, check_count
 
 State: TypeAlias = dict[str, Any]
+STATE_KEYS = (
+    {"value"},
+    {"center", "scale"},
+    {"raw"},
+    {"alpha", "norms2"},
+    {"lower", "upper", "knots"},
+    {"lower", "upper", "knots", "means"},
+)
+STATE_LISTS = ("alpha", "norms2", "knots", "means")  # the other keys hold one number
 MOST_BASIS_COLUMNS = 200
 
 
@@ -48,7 +57,7 @@ def _scale(
 def _poly(state: State, x: Floats, degree: int = 1, raw: bool = False) -> Floats:
     from formulaic.transforms import poly
 
-    _check_width("degree", degree, x, state)
+    _check_width("degree", degree, x, not state)
     if raw:
         state["raw"] = True
         return poly(x, degree, raw=True)
@@ -81,8 +90,9 @@ def _spline(
         check_choice("constraints", constraints, ("center",))
     if kind != "bs" and degree != 3:
         raise ValueError(f"{kind} is always cubic")
-    _check_width("degree", degree, x, state or kind != "bs")
-    if not state:
+    fitting = not state
+    _check_width("degree", degree, x, fitting and kind == "bs")
+    if fitting:
         lower = float(x.min() if lower_bound is None else lower_bound)
         upper = float(x.max() if upper_bound is None else upper_bound)
         without_knots = {"bs": degree, "cr": 1, "cc": 0}[kind]
@@ -99,7 +109,9 @@ def _spline(
     basis = np.column_stack(list(make(x, extrapolation=extrapolation, **shape).values())[1:])
     if constraints is None:
         return basis
-    return basis - state.setdefault("means", basis.mean(axis=0).tolist())
+    if fitting:
+        state["means"] = basis.mean(axis=0).tolist()
+    return basis - state["means"]
 
 
 def _inner_knots(
@@ -109,7 +121,7 @@ def _inner_knots(
         raise ValueError("give df or knots, not both")
     if df is not None:
         check_count("df", df, least=max(without_knots, 1))
-        _check_width("df", df, x, fitted=False)
+        _check_width("df", df, x, fitting=True)
         inside = x[(x >= lower) & (x <= upper)]
         shares = np.linspace(0, 1, df - without_knots + 2)
         knots = np.quantile(inside, shares)
@@ -124,11 +136,11 @@ def _inner_knots(
     return inner
 
 
-def _check_width(name: str, width: Any, x: Floats, fitted: object) -> None:
+def _check_width(name: str, width: Any, x: Floats, fitting: bool) -> None:
     check_count(name, width)
     if width > MOST_BASIS_COLUMNS:
         raise ValueError(f"{name} can be at most {MOST_BASIS_COLUMNS}")
-    if not fitted and width >= (distinct := len(np.unique(x))):
+    if fitting and width >= (distinct := len(np.unique(x))):
         raise ValueError(f"{name} must be below the number of distinct values, {distinct}")
 
 

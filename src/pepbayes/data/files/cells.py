@@ -25,7 +25,7 @@ _MISSING_TEXT = {
 # Among numbers these are missing too, and in any letter case; among words they may be levels.
 MISSING_NUMBER = _MISSING_TEXT | {"None", "none", "na", "missing", "nil", "..", "#NULL!"}
 _MISSING_FOLDED = {mark.lower() for mark in MISSING_NUMBER}
-_SEPARATORS = {",": ",", ".": r"\.", " ": "[ \u00a0\u202f\u2009]", "'": "['\u2019]"}
+_SEPARATORS = {",": ",", ".": r"\.", " ": " ", "'": "['\u2019]"}
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}({sign}\d\d)*({sign}\d{{3}})+((?!{sign})[.,]\d*)?")
     for mark, sign in _SEPARATORS.items()
@@ -53,7 +53,7 @@ class Cells:
 
 
 def tidy(cell: Any) -> Any:
-    """Text without the spaces around it, and with one spelling of each accent and of minus."""
+    """Text without the spaces around it, and with one spelling of accents, spaces and minus."""
     if not isinstance(cell, str):
         return cell
     text = cell.strip()
@@ -61,7 +61,8 @@ def tidy(cell: Any) -> Any:
         text = text[1:-1].strip()
     if text.isascii():
         return text
-    return unicodedata.normalize("NFC", text).replace("\u2212", "-").strip("\ufeff\u200b")
+    text = unicodedata.normalize("NFC", text).strip("\ufeff\u200b")
+    return re.sub("[\u00a0\u202f\u2009]", " ", re.sub(r"\u2212(?=[\d.,]+(e\S+)?$)", "-", text))
 
 
 def looks_numeric(cell: Any) -> bool:

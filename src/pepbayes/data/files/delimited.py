@@ -118,13 +118,15 @@ def _find_form(lines: list[str], wanted: Collection[str], options: ReadOptions) 
     if not forms:
         raise DataError("The file is not a table, or a quote in its first lines is not closed.")
 
-    def merit(form: _Form) -> tuple[int, bool, bool, float, int]:
+    def merit(form: _Form) -> tuple[float, ...]:
         width, rows = len(form.header), max(len(form.sample), 1)
         exact = sum(len(row) == width for row in form.sample) / rows
         near = sum(abs(len(row) - width) <= 1 for row in form.sample) / rows
         splits = width > 1 and (near > 0.5 or not form.sample)
         found = names_found(form.header, wanted)
-        return found, splits and form.delimiter != " ", splits and exact == 1, exact, width
+        # Decimal commas split rows evenly too, but leave the true delimiter inside the cells.
+        clean = splits and not re.search("[;\t|]", "".join(form.header))
+        return found, splits and form.delimiter != " ", clean, splits and exact == 1, exact, width
 
     return max(forms, key=merit)
 

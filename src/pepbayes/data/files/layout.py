@@ -45,11 +45,16 @@ class Grid:
 def header_name(cell: Any) -> str:
     if isinstance(cell, float) and cell.is_integer():
         cell = int(cell)
-    return re.sub(r"\s*[\n\u00a0]\s*", " ", tidy(str(cell)))
+    name = tidy(str(cell))
+    return " ".join(name.split()) if "\n" in name else name
 
 
 def names_found(row: Sequence[Any], wanted: Collection[str]) -> int:
-    return len({tidy(str(cell)) for cell in row}.intersection(wanted)) if wanted else 0
+    return len(_names_in(row, wanted))
+
+
+def _names_in(row: Sequence[Any], wanted: Collection[str]) -> set[str]:
+    return set(map(header_name, row)).intersection(wanted) if wanted else set()
 
 
 def find_header(
@@ -63,16 +68,25 @@ def find_header(
         if options.header_row - 1 not in filled:
             raise DataError(f"header_row is {options.header_row}, but that row is empty.")
         return options.header_row - 1
-    found = {at: names_found(rows[at], wanted) for at in filled}
-    most = max(found.values())
+    found = {at: _names_in(rows[at], wanted) for at in filled}
+    rows_with = Counter(name for names in found.values() for name in names)
+    # A name in many rows is a value, as "y" is in a column of y and n.
+    counts = {at: sum(rows_with[name] <= 2 for name in found[at]) for at in filled}
     width = Counter(len(rows[at]) for at in reversed(filled)).most_common(1)[0][0]
+    starts = {at: [str(cell).strip() for cell in rows[at][:30]] for at in filled}
+    fitting = [at for at in filled if abs(len(rows[at]) - width) <= 1]
+    if not any(counts.values()):  # with no name to go by, never look far into the data
+        cells = {at: sum(map(bool, starts[at])) for at in fitting}
+        most = max(cells.values())
+        last = [at for at in fitting if cells[at] == most][:2][-1]
+        filled = [at for at in filled if at <= last]
 
     def likeness(at: int) -> tuple[bool, int]:
-        cells = [cell.strip() for cell in rows[at][:30] if isinstance(cell, str)]
-        words = {cell for cell in cells if not (cell in MISSING_NUMBER or looks_numeric(cell))}
-        return abs(len(rows[at]) - width) <= 1, len(words)
+        words = (not (cell in MISSING_NUMBER or looks_numeric(cell)) for cell in starts[at])
+        return at in fitting, sum(words)
 
-    return max((at for at in filled if found[at] == most), key=likeness)
+    most = max(counts.values())
+    return max((at for at in filled if counts[at] == most), key=likeness)
 
 
 def check_header(row: Sequence[Any], wanted: Collection[str], options: ReadOptions) -> None:
@@ -106,8 +120,8 @@ def to_frame(grid: Grid, options: ReadOptions, keep_empty_rows: bool) -> pd.Data
         for name, each in zip(names, columns, strict=True)
     ]
     filled = _filled_rows(columns, len(positions))
-    if options.footer_rows is None and not keep_empty_rows:
-        _refuse_totals(columns, np.flatnonzero(filled), positions)
+    if options.footer_rows != 0 and not keep_empty_rows:
+        _refuse_totals(columns, np.flatnonzero(filled), positions, options.footer_rows or 0)
     named = _named_columns(names, columns, options)
     frame = pd.DataFrame(named, copy=False)
     if len(frame) != end:
@@ -165,11 +179,18 @@ def _without_marks(column: Any, options: ReadOptions) -> Any:
     return series.mask(marked).array if marked.any() else column
 
 
-def _refuse_totals(columns: list[Any], filled: Ints, positions: Ints) -> None:
-    """Refuse a last row that is labelled as a summary, or that holds the sums of those above."""
-    if len(filled) < 3:
+def _refuse_totals(columns: list[Any], filled: Ints, positions: Ints, footer_rows: int) -> None:
+    """Refuse a last row of numbers that is labelled as a summary, or sums the rows above."""
+
+    def counts(cell: Any) -> bool:  # a row without such a cell is a note
+        if isinstance(cell, str):
+            return bool(_SUMMARY.fullmatch(cell))
+        return isinstance(cell, float) and np.isfinite(cell)
+
+    rows = (row for row in filled[2:][-10:][::-1] if any(counts(each[row]) for each in columns))
+    if (last := next(rows, None)) is None:
         return
-    last, sums, others, reason = filled[-1], 0, 0, None
+    sums, others, reason = 0, 0, None
     for column in columns:
         cell = column[last]
         if isinstance(cell, str) and _SUMMARY.fullmatch(cell):
@@ -184,9 +205,10 @@ def _refuse_totals(columns: list[Any], filled: Ints, positions: Ints) -> None:
     if reason is None and sums >= max(2, others):
         reason = "holds the sums of the rows above"
     if reason:
+        footer_rows += int(np.sum(filled >= last))
         raise DataError(
-            f"The last row, {positions[last] + 1}, {reason}. Use {option('footer_rows', 1)} to "
-            f"leave it out, or {option('footer_rows', 0)} if it is data."
+            f"Row {positions[last] + 1} {reason}. Use {option('footer_rows', footer_rows)} to end "
+            f"the table above it, or {option('footer_rows', 0)} if it is data."
         )
 
 

@@ -19,10 +19,13 @@ from pepbayes.errors import DataError, OptionError, listing, suggestion
 def read_workbook(path: Path, wanted: Collection[str], options: ReadOptions) -> Grid:
     from python_calamine import CalamineError, CalamineWorkbook
 
+    merges = path.suffix.lower() != ".ods"  # calamine cannot report them there
     try:
         with CalamineWorkbook.from_path(path) as book:
             names = _sheets_to_try(book.sheet_names, options.sheet)
-            sheets = {name: book.get_sheet_by_name(name) for name in names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=merges) for name in names
+            }
     except CalamineError as error:
         raise _damaged(path, "a workbook", error) from None
     depth = HEAD_ROWS + (options.header_row or 0)
@@ -43,6 +46,9 @@ def read_workbook(path: Path, wanted: Collection[str], options: ReadOptions) -> 
     rows = sheets[best[0]].to_python(skip_empty_area=False)
     at = find_header(rows[:depth], wanted, options)
     check_header(rows[at], wanted, options)
+    for (top, left), (bottom, _) in sheets[best[0]].merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1] if top > at and left < len(rows[at]) else ():
+            row[left] = rows[top][left]  # a cell merged down its column holds for each row
     body = rows[at + 1 :]
     columns = [Cells.of(row[j] for row in body) for j in range(len(rows[at]))]
     return Grid(list(rows[at]), columns, len(body))
@@ -75,6 +81,7 @@ def read_labelled(path: Path, wanted: Collection[str], options: ReadOptions) -> 
         frame, about = read(path, encoding=options.encoding)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise _damaged(path, "a Stata file" if stata else "an SPSS file", error) from None
+    frame = frame.infer_objects()
     for name, labels in () if options.value_codes else about.variable_value_labels.items():
         frame[name] = _with_labels(frame[name], labels, name in wanted, options.missing or ())
     return _grid(frame)
