@@ -13,7 +13,7 @@ from pepbayes.errors import listing
 LEAST_PIVOT = 1e-14
 
 
-def dependent_sets(columns: Floats) -> list[list[int]]:
+def dependent_sets(columns: Floats, least_pivot: float = LEAST_PIVOT) -> list[list[int]]:
     """For each centred column that earlier ones determine: those that it needs, then itself.
 
     With more columns than rows the search ends once the rows are used up, since from there on
@@ -21,7 +21,7 @@ def dependent_sets(columns: Floats) -> list[list[int]]:
     """
     unit = columns / np.maximum(np.linalg.norm(columns, axis=0), np.finfo(float).tiny)
     rows, count = unit.shape
-    if rows >= count and (np.diag(np.linalg.qr(unit, mode="r")) ** 2 >= LEAST_PIVOT).all():
+    if rows >= count and (np.diag(np.linalg.qr(unit, mode="r")) ** 2 >= least_pivot).all():
         return []
     basis = np.zeros((min(rows, count), rows))
     independent: list[int] = []
@@ -32,7 +32,7 @@ def dependent_sets(columns: Floats) -> list[list[int]]:
         known = basis[: len(independent)]
         residual = column - (known @ column) @ known
         residual -= (known @ residual) @ known
-        if residual @ residual >= LEAST_PIVOT:
+        if residual @ residual >= least_pivot:
             basis[len(independent)] = residual / np.linalg.norm(residual)
             independent.append(j)
         else:
@@ -41,9 +41,12 @@ def dependent_sets(columns: Floats) -> list[list[int]]:
     return sets
 
 
-def dependency_note(columns: Floats, names: Sequence[str]) -> str | None:
+def dependency_note(
+    columns: Floats, names: Sequence[str], least_pivot: float = LEAST_PIVOT
+) -> str | None:
     """A note naming the linearly dependent ones among centred columns, if there are any."""
-    sets = [listing([names[j] for j in members]) for members in dependent_sets(columns)]
+    found = dependent_sets(columns, least_pivot)
+    sets = [listing([names[j] for j in members]) for members in found]
     if not sets:
         return None
     more = f"; and {len(sets) - 5} more sets" if len(sets) > 5 else ""
