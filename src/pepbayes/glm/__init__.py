@@ -1,0 +1,1 @@
+"""Binomial and Poisson regression: evidence, searches and the posterior."""

@@ -1,0 +1,181 @@
+"""Draws of one model's coefficients, given delta and the imaginary data.
+
+With z = (delta y + y*) / (1 + delta), their density is proportional to
+
+    exp((1 + 1/delta) l(z; beta)) J(beta),    J = det(X' diag(w b''(eta)) X)^(1/2)
+
+J keeps the mode finite under separation. Elliptical slice sampling about a t law at the mode
+(Nishihara, Murray and Adams 2014) needs no tuning, and copes with the long tails of that case.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pepbayes.arrays import Bools, Floats, Ints
+from pepbayes.glm import rows
+from pepbayes.glm.data import Data
+from pepbayes.glm.fit import Work, blend, cholesky, climb, solve_transposed
+from pepbayes.glm.imaginary import Imaginary
+from pepbayes.jit import hot_part, kernel, part, uniform
+
+_FREEDOM = 8  # of the t law
+_NORMAL_ENOUGH = 1e-4  # a `roughness` at which the normal law's mean is off by under 0.005 sd
+_MOST_STEPS_A_DRAW = 12
+_MOST_SHRINKS = 60
+
+
+class Slicer(NamedTuple):
+    """Work space. The sampler moves u, where beta = centre + L'^-1 u."""
+
+    work: Work
+    z: Floats
+    w: Floats  # the weights, with what J adds to them
+    solved: Floats  # (columns, rows)
+    centre: Floats
+    factor: Floats  # L
+    u: Floats
+    direction: Floats
+    trial: Floats
+    random: np.ndarray
+
+
+def slicer(work: Work, random: np.ndarray) -> Slicer:
+    d, n = len(work.beta), len(work.z)
+    (z, w), (centre, u, direction, trial) = np.zeros((2, n)), np.zeros((4, d))
+    return Slicer(
+        work, z, w, np.zeros((d, n)), centre, np.zeros((d, d)), u, direction, trial, random
+    )
+
+
+@kernel
+def draw_coefficients(
+    data: Data, at: Slicer, columns: Ints, drawn: Imaginary, sets: Ints, stop: Bools, out: Floats
+) -> None:
+    """Fill row i of `out` with a draw given the data set sets[i]; equal sets should be adjacent."""
+    d, steps, height = len(columns), 0, 0.0
+    for i in range(len(sets)):
+        delta = drawn.delta[sets[i]]
+        power, new = 1 + 1 / delta, i == 0 or sets[i] != sets[i - 1]
+        if new:
+            blend(at.work, delta / (1 + delta), data.y, 1 / (1 + delta), drawn.y[sets[i]])
+            roughness = _find_mode(data, at, columns, power)
+            steps = min(1 + int(3 * roughness), _MOST_STEPS_A_DRAW) * (roughness > _NORMAL_ENOUGH)
+        if new or steps == 0:
+            for j in range(d):
+                at.u[j] = _normal(at.random)
+            height = _height(data, at, columns, power, at.u) if steps else 0.0
+        for _ in range(4 * steps if new else steps):
+            if stop[0]:
+                return
+            height = _slice(data, at, columns, power, height)
+        _place(at, d, at.u)
+        for j in range(d):
+            out[i, j] = at.work.beta[j]
+
+
+@part
+def _find_mode(data: Data, at: Slicer, columns: Ints, power: float) -> float:
+    """Set the centre and curvature for the response work.z; return how far from normal it is.
+
+    At the mode, J acts as h_i / 2 more events in row i, and h_i more trials, with h the leverages
+    (Firth 1993). The roughness is the sum of h_i var(eta_i), about d^2 over the information.
+    """
+    work, d, n = at.work, len(columns), len(data.y)
+    leverage, roughness = work.spare[3], 0.0
+    for i in range(n):
+        at.z[i], leverage[i] = work.z[i], d * data.w[i] / data.W
+    for attempt in range(6):
+        for i in range(n):
+            work.z[i] = at.z[i] + leverage[i] / (2 * power)
+            at.w[i] = data.w[i] + (0.0 if data.poisson else leverage[i] / power)
+        climb(data, work, columns, at.w, work.guesses[0], rows.total(at.z), 1e-6 / power, 0.0, 0.0)
+        variance = _variances(data, at, columns)
+        roughness = 0.0
+        for i in range(n):
+            leverage[i] = work.v[i] * variance[i]
+            roughness += leverage[i] * variance[i] / power
+        if attempt > 0 and roughness < 0.5:
+            break
+    for j in range(d):
+        at.centre[j] = work.beta[j]
+        for k in range(j + 1):
+            at.factor[j, k] = math.sqrt(power) * work.factor[j, k]
+    return min(roughness, 1e3)
+
+
+@hot_part
+def _variances(data: Data, at: Slicer, columns: Ints) -> Floats:
+    """x_i' H^-1 x_i for each row, from the last fit's factor of H."""
+    factor, variance = at.work.factor, at.work.spare[2]
+    for j in range(len(columns)):
+        row, x = at.solved[j], data.x[columns[j]]
+        for i in range(len(row)):
+            row[i] = x[i]
+        for k in range(j):
+            earlier, share = at.solved[k], factor[j, k]
+            for i in range(len(row)):
+                row[i] -= share * earlier[i]
+        scale = 1 / factor[j, j]
+        for i in range(len(row)):
+            row[i] *= scale
+            variance[i] = (variance[i] if j else 0.0) + row[i] * row[i]
+    return variance
+
+
+@hot_part
+def _normal(random: np.ndarray) -> float:
+    return math.sqrt(-2 * math.log1p(-uniform(random))) * math.cos(2 * math.pi * uniform(random))
+
+
+@hot_part
+def _place(at: Slicer, d: int, u: Floats) -> None:
+    beta = at.work.beta
+    for j in range(d):
+        beta[j] = u[j]
+    solve_transposed(at.factor, d, beta)
+    for j in range(d):
+        beta[j] += at.centre[j]
+
+
+@part
+def _height(data: Data, at: Slicer, columns: Ints, power: float, u: Floats) -> float:
+    """The log density at u, less that of the t law."""
+    work, d, b = at.work, len(columns), at.work.spare[0]
+    _place(at, d, u)
+    rows.combine(data.x, columns, work.beta, work.eta)
+    rows.moments(data.poisson, work.eta, data.w, b, work.mean, work.v)
+    rows.cross_products(data.x, columns, work.v, work.factor)
+    cholesky(work.factor, d)
+    value = power * (rows.dot(at.z, work.eta) - rows.total(b))
+    for j in range(d):
+        value += math.log(work.factor[j, j])
+    return value + (_FREEDOM + d) / 2 * math.log1p(rows.dot(u[:d], u[:d]) / _FREEDOM)
+
+
+@hot_part
+def _slice(data: Data, at: Slicer, columns: Ints, power: float, height: float) -> float:
+    """One step: draw the t law's scale given u, then slice along an ellipse through u."""
+    d, random, u = len(columns), at.random, at.u
+    chi_square = 0.0
+    for _ in range(_FREEDOM + d):
+        chi_square += _normal(random) ** 2
+    scale = math.sqrt((_FREEDOM + rows.dot(u[:d], u[:d])) / chi_square)
+    for j in range(d):
+        at.direction[j] = scale * _normal(random)
+    level, angle = height + math.log1p(-uniform(random)), 2 * math.pi * uniform(random)
+    low, high = angle - 2 * math.pi, angle
+    for _ in range(_MOST_SHRINKS):
+        for j in range(d):
+            at.trial[j] = u[j] * math.cos(angle) + at.direction[j] * math.sin(angle)
+        reached = _height(data, at, columns, power, at.trial)
+        if reached > level:
+            for j in range(d):
+                u[j] = at.trial[j]
+            return reached
+        low, high = (angle, high) if angle < 0 else (low, angle)
+        angle = low + (high - low) * uniform(random)
+    return height

@@ -1,0 +1,107 @@
+"""Imaginary counts under the Poisson DR prior, whose predictive weight is
+
+    M(y*) = Gamma(s/delta + 1/2) (delta/W)^(s/delta + 1/2) * product of (w_i^y*_i / y*_i!)^(1/delta)
+
+Each y*_i is drawn from close to exp((theta_i y - log y!) / delta), through a polygon whose size
+does not grow with the counts. At the anchor's saddle point, theta = log w + eta - eta* + log(s/W),
+where eta fits (delta y + mean)/(1 + delta) and eta* fits the mean of y* alone.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.special import gammaln
+
+from pepbayes.arrays import Floats, Ints
+from pepbayes.glm.data import Data
+from pepbayes.glm.fit import fit_columns
+from pepbayes.glm.imaginary import Imaginary
+from pepbayes.glm.polygon import Polygon, empty_polygon, invert, normalise
+from pepbayes.jit import kernel, part
+
+_KNOTS = 96
+_DEPTH = 25.0  # how far below its peak, in logs, a count's law is followed
+_MEANS_TABULATED = 32
+_MOST_ROUNDS = 60
+
+
+class DiffuseProposal:
+    """The law of y* for one anchor."""
+
+    def __init__(self, data: Data, delta: float, anchor: Ints) -> None:
+        self._data, self._delta = data, delta
+        theta = np.log(data.w * data.S / data.W)
+        for _ in range(_MOST_ROUNDS):
+            self.mean = _means(theta, delta)
+            joint = fit_columns(data, anchor, (delta * data.y + self.mean) / (1 + delta)).eta
+            alone = fit_columns(data, anchor, self.mean).eta
+            miss = np.log(data.w * self.mean.sum() / data.W) + joint - alone - theta
+            if (self.mean * miss**2).sum() < 0.01 * delta:  # about the variance that it adds
+                break
+            theta = theta + miss / 2
+        self._theta = theta
+
+    def draw(self, nodes: Ints, quantiles: Floats, random: np.random.Generator) -> Imaginary:
+        """As many data sets as there are `nodes`: delta is fixed, and no intercept is drawn."""
+        data, delta = self._data, self._delta
+        y, log_weight = random.random((len(nodes), len(data.y))), np.zeros(len(nodes))
+        _draw_counts(self._theta, data.w, delta, empty_polygon(_KNOTS, True), y, log_weight)
+        shape = y.sum(axis=1) / delta + 0.5
+        log_weight += gammaln(shape) + shape * math.log(delta / data.W)
+        return Imaginary(np.full(len(nodes), delta), y, log_weight)
+
+
+def _means(theta: Floats, delta: float) -> Floats:
+    """The mean of each count. Its logarithm is close to linear in theta, so it is interpolated."""
+    grid = np.linspace(theta.min(), theta.max(), _MEANS_TABULATED)
+    means = np.empty(len(grid))
+    _fill_means(grid, delta, empty_polygon(_KNOTS, True), means)
+    return np.exp(np.interp(theta, grid, np.log(means + 1e-100)))
+
+
+@part
+def _height(theta: float, delta: float, y: float) -> float:
+    return (theta * y - math.lgamma(y + 1)) / delta
+
+
+@part
+def _outline(theta: float, delta: float, polygon: Polygon) -> int:
+    """Place knots evenly in the root of the count, and return how many are distinct."""
+    mode = np.floor(math.exp(theta))
+    floor, reach = _height(theta, delta, mode) - _DEPTH, 2 + math.sqrt(2 * _DEPTH * delta * mode)
+    low = math.sqrt(max(mode - reach, 0.0))
+    while _height(theta, delta, mode + reach) > floor:
+        reach *= 1.25
+    step, count = (math.sqrt(mode + reach + 1) - low) / (_KNOTS - 1), 0
+    for i in range(_KNOTS):
+        knot = np.floor((low + i * step) ** 2)
+        if count == 0 or knot > polygon.knots[count - 1]:
+            polygon.knots[count], polygon.heights[count] = knot, _height(theta, delta, knot)
+            count += 1
+    normalise(polygon, count)
+    return count
+
+
+@kernel
+def _fill_means(theta: Floats, delta: float, polygon: Polygon, out: Floats) -> None:
+    knots, heights, cumulative = polygon.knots, polygon.heights, polygon.cumulative
+    for i in range(len(theta)):
+        out[i] = 0.0
+        for j in range(_outline(theta[i], delta, polygon) - 1):
+            last = knots[j + 1] - knots[j] - 1
+            lean = math.tanh((heights[j + 1] - heights[j]) / 6)  # of a side's mean from its middle
+            out[i] += (cumulative[j + 1] - cumulative[j]) * (knots[j] + last * (1 + lean) / 2)
+
+
+@kernel
+def _draw_counts(
+    theta: Floats, w: Floats, delta: float, polygon: Polygon, y: Floats, log_weight: Floats
+) -> None:
+    """Turn uniform draws y into counts, and add each one's part of the log weight."""
+    for i in range(len(theta)):
+        knots, log_w = _outline(theta[i], delta, polygon), math.log(w[i])
+        for j in range(len(y)):
+            y[j, i], log_chance = invert(polygon, knots, y[j, i])
+            log_weight[j] += _height(log_w, delta, y[j, i]) - log_chance

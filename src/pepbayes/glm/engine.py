@@ -1,0 +1,140 @@
+"""Binomial and Poisson regression behind the interface that every search uses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pepbayes.arrays import Ints
+from pepbayes.data.design import Design
+from pepbayes.errors import DataError
+from pepbayes.glm import notes, search
+from pepbayes.glm.data import Data, Units, columns_of, prepare
+from pepbayes.glm.evidence import PEPEvidence, Score, check_prior
+from pepbayes.glm.fit import fit_columns, seconds_per_fit
+from pepbayes.glm.laplace import laplace
+from pepbayes.glm.logs import pick
+from pepbayes.glm.posterior import posterior
+from pepbayes.glm.scoring import Separated
+from pepbayes.priors import ConditionalPEP, Criterion, Prior, describe
+from pepbayes.search.engine import Job
+from pepbayes.search.listing import seconds_to_list
+from pepbayes.search.outcome import BATCHES, Mixture, Outcome, Posterior
+from pepbayes.space.model_space import ModelSpace
+from pepbayes.space.models import Models
+
+_FITS_FOR_A_RANDOM_DELTA = 30
+_TYPICAL_SAMPLED_SLOPES = 10
+_BIAS_OF_POISSON_DR = (
+    "DR-PEP is biased for counts: its imaginary data add about 1/log(n) to every fitted mean, "
+    "whatever the data say, and so hide effects where counts are small. 'cr-pep' has no such bias."
+)
+
+
+def most_columns(design: Design, prior: Prior) -> int:
+    """The most columns, with the intercept, of a model. Refuses a prior that the family lacks."""
+    check_prior(design.family, prior)
+    rows = len(design.y)
+    if isinstance(prior, ConditionalPEP):
+        return rows
+    return min(rows, int(design.weights.sum() if design.family == "binomial" else rows) - 1)
+
+
+class GLMEngine:
+    """The evidence and posterior of binomial or Poisson models."""
+
+    def __init__(self, design: Design, prior: Prior, space: ModelSpace) -> None:
+        check_prior(design.family, prior)
+        self.design, self.prior, self.space = design, prior, space
+
+    @cached_property
+    def _prepared(self) -> tuple[Data, Units]:
+        data, units = prepare(self.design, self.space)
+        kept = self.space.reference_width
+        if kept > 1 and (note := notes.dependence(data, self.design, units, kept)):
+            raise DataError(f"The kept terms cannot all be fitted. {note}")
+        return data, units
+
+    @cached_property
+    def _source(self) -> PEPEvidence | Score:
+        data = self._prepared[0]
+        most_slopes = len(self.space.kept_columns) + self.space.rules.max_width
+        if isinstance(self.prior, ConditionalPEP):
+            return PEPEvidence(data, self.prior, min(most_slopes, len(data.y) - 1))
+        return Score(laplace(data, self.prior, most_slopes), data)
+
+    def _seconds_per_fit(self, slopes: float) -> float:
+        data = self._prepared[0]
+        fits = 2 if data.poisson and getattr(self.prior, "diffuse", False) else 1
+        return fits * seconds_per_fit(data, self.space.reference_width + slopes)
+
+    def _seconds_per_listed_model(self) -> float:
+        rules = self.space.rules
+        fits = _FITS_FOR_A_RANDOM_DELTA if getattr(self.prior, "random_power", False) else 1
+        width = rules.width.mean() if len(rules.width) else 0
+        slopes = min(rules.width.sum() / 2, rules.max_width, rules.max_size * width)
+        return fits * self._seconds_per_fit(slopes)
+
+    def seconds_to_enumerate(self, n_models: int) -> float:
+        return seconds_to_list(n_models, self._seconds_per_listed_model())
+
+    def enumerate(self, job: Job) -> Outcome:
+        return self._search(search.enumerate_models, self._seconds_per_listed_model(), job)
+
+    def sample(self, job: Job) -> Outcome:
+        slopes = min(self.space.rules.max_width, _TYPICAL_SAMPLED_SLOPES)
+        return self._search(search.sample_models, self._seconds_per_fit(slopes), job)
+
+    def _search(self, run: Callable[..., Outcome], seconds: float, job: Job) -> Outcome:
+        (data, units), source = self._prepared, self._source
+        pep = source if isinstance(source, PEPEvidence) else None
+        if not isinstance(self.prior, ConditionalPEP | Criterion):  # a chain might not meet it
+            full = notes.full_model(data, self.space)
+            if full is not None and fit_columns(data, columns_of(data, full), data.y).separated:
+                raise self._refusal(full, "is undefined")
+        try:
+            outcome = run(self.space, pep.score if pep else source, pep, seconds, job)
+        except Separated as error:
+            raise self._refusal(error.args[0], "is undefined") from None
+        found = [
+            *notes.on_fit(self.design, data, units, self.space, outcome.models[0]),
+            notes.dependence(data, self.design, units),
+            _BIAS_OF_POISSON_DR if pep and pep.rough else None,
+        ]
+        return replace(outcome, notes=(*filter(None, found), *outcome.notes))
+
+    def average(self, outcome: Outcome, job: Job) -> Posterior:
+        if outcome.support is not None:
+            return self.within(outcome.support, job)
+        assert outcome.trace is not None
+        states, draws = outcome.trace.models, job.settings.draws
+        return self._posterior(states[np.arange(draws) * len(states) // draws], job)
+
+    def within(self, mixture: Mixture, job: Job) -> Posterior:
+        random = job.settings.generator("models of the draws")
+        sizes = map(len, np.array_split(np.empty(job.settings.draws), BATCHES))
+        quantiles = [(random.permutation(size) + random.random(size)) / size for size in sizes]
+        return self._posterior(mixture.models[pick(mixture.prob, np.concatenate(quantiles))], job)
+
+    def _posterior(self, models: Models, job: Job) -> Posterior:
+        (data, units), source = self._prepared, self._source
+        if (models == models[0]).all():  # it may be the user's own choice, which no search scored
+            columns = columns_of(data, models[0])
+            if fit_columns(data, columns, data.y).rank < len(columns):
+                note = notes.dependence(data, self.design, units)
+                raise DataError(f"That model is rank deficient. {note}")
+        try:
+            return posterior(source, units, models, job)
+        except Separated as error:
+            raise self._refusal(error.args[0], "gives no coefficients") from None
+
+    def _refusal(self, model: Ints, failure: str) -> DataError:
+        data = self._prepared[0]
+        nearest = "cr-pep" if data.poisson else "dr-pep"
+        return DataError(
+            f"{notes.separation(data, self.space, model)} The prior {describe(self.prior)!r} "
+            f"rests on that estimate, and so {failure}. Use {nearest!r}, which does not."
+        )

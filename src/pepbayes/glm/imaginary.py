@@ -1,0 +1,199 @@
+"""Weighted draws of imaginary data y*, aimed at where one model, the anchor, has its evidence.
+
+The null predictive is a mixture over the null model's intercept a, with J its Jeffreys prior:
+
+    M(y*) = h(y*) * integral of J(a) exp((s a - W b(a)) / psi) da
+
+where h is the product of choose(w_i, y*_i), or of w_i^y*_i / y*_i!. Given a, the sum over y* of
+M R has a saddle point, at which y* has the natural parameters
+
+    theta = (delta a / psi + eta) / (1 + delta),   where eta = X beta maximises
+    Phi(a) = l(y; beta) - sum_i w_i b(eta_i) / delta + (1 + 1/delta) sum_i w_i b(theta_i)
+
+So a is drawn from close to J(a) exp(Phi(a) - W b(a) / psi), and each y*_i from its own binomial or
+Poisson law at theta_i. The weights are exact, and stay even whatever the totals and delta.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pepbayes.arrays import Floats, Ints
+from pepbayes.glm import rows, scoring
+from pepbayes.glm.data import Data
+from pepbayes.glm.fit import TOLERANCE, Work, blend, climb, fit, link, work_space
+from pepbayes.glm.null import Powers
+from pepbayes.glm.polygon import Polygon, empty_polygon, invert, normalise
+from pepbayes.jit import hot_part, implements, kernel, part
+
+_MOST_KNOTS = 128
+_DEPTH = 14.0  # how far below its peak, in logs, the density of a is followed
+_MISFIT = 2e-3  # the share of the mass that one side of the polygon may misplace
+
+
+class Imaginary(NamedTuple):
+    """Imaginary data sets. As a rule, its nodes are the data sets and its score is omega R."""
+
+    delta: Floats
+    y: Floats  # (draws, rows)
+    log_weight: Floats  # omega: the prior of (delta, y*) over the chance of drawing it
+
+
+@part
+def log_ratio(data: Data, work: Work, columns: Ints, delta: float, imaginary: Floats) -> float:
+    """log R = (1 + 1/delta) L(z) - L(y*)/delta - (d/2) log(1 + delta), z = (delta y + y*)/(1 + delta)."""
+    value = -len(columns) / 2 * math.log1p(delta)
+    for kind in range(2):
+        share = delta / (1 + delta) if kind == 0 else 0.0
+        blend(work, share, data.y, 1 / (1 + delta) if kind == 0 else 1.0, imaginary)
+        power = 1 + 1 / delta if kind == 0 else -1 / delta
+        value += power * fit(data, work, columns, kind, 100 * TOLERANCE / abs(power))
+    return value
+
+
+@implements(scoring.log_evidence, Imaginary)
+def _score(rule: Imaginary, data: Data, work: Work, columns: Ints, node: int, _: Floats) -> float:
+    return rule.log_weight[node] + log_ratio(data, work, columns, rule.delta[node], rule.y[node])
+
+
+class _Node(NamedTuple):
+    delta: float
+    psi: float
+    total: float  # a typical s
+
+
+class Proposal:
+    """The law of y* for one anchor, at each node of delta. `totals` are typical values of s."""
+
+    def __init__(self, data: Data, nodes: Powers, totals: Floats, anchor: Ints) -> None:
+        self._data, self._nodes, self._totals, self._anchor = data, nodes, totals, anchor
+        self._polygons: dict[int, tuple[Polygon, int]] = {}
+
+    def draw(self, nodes: Ints, quantiles: Floats, random: np.random.Generator) -> Imaginary:
+        """One data set at each given node, with a at the given quantile."""
+        data, (delta, psi, log_mass) = self._data, self._nodes
+        work = work_space(data, len(self._anchor))
+        theta, mean = np.empty((2, len(nodes), len(data.y)))
+        log_weight = log_mass[nodes] + (math.log(data.W) / 2 if data.poisson else 0.0)
+        order = np.lexsort((quantiles, nodes))  # neighbours start each other's fits
+        for draws in np.split(order, np.flatnonzero(np.diff(nodes[order])) + 1):
+            j = int(nodes[draws[0]])
+            node = _Node(delta[j], psi[j], self._totals[j])
+            polygon, knots = self._polygons.get(j) or (empty_polygon(_MOST_KNOTS, False), 0)
+            out = (theta, mean, log_weight)
+            knots = _aim(data, work, self._anchor, node, polygon, knots, draws, quantiles, out)
+            self._polygons[j] = polygon, knots
+        if data.poisson:
+            y = random.poisson(mean).astype(float)
+        elif data.W == len(data.w):
+            y = (random.random(mean.shape) < mean).astype(float)
+        else:
+            y = random.binomial(data.w.astype(np.int64), np.minimum(mean / data.w, 1)).astype(float)
+        return Imaginary(delta[nodes], y, log_weight - np.einsum("ji,ji->j", theta, y))
+
+
+@kernel
+def _aim(
+    data: Data,
+    work: Work,
+    anchor: Ints,
+    node: _Node,
+    polygon: Polygon,
+    knots: int,
+    draws: Ints,
+    quantiles: Floats,
+    out: tuple[Floats, Floats, Floats],
+) -> int:
+    """For each draw fill theta - a/psi and the mean of y*, and add to the log weight all of it
+    that does not depend on y*. Builds the polygon of a if it has no knots, and returns their count.
+    """
+    tilts, means, log_weight = out
+    if knots == 0:
+        knots = _outline(data, work, anchor, node, polygon)
+    for j in draws:
+        a, log_density = invert(polygon, knots, quantiles[j])
+        _saddle(data, work, anchor, node, a)
+        theta, b = work.spare[2], work.spare[0]
+        rows.moments(data.poisson, theta, data.w, b, means[j], work.v)
+        log_weight[j] += _log_mixing(data, node, a) + rows.total(b) - log_density
+        for i in range(len(theta)):
+            tilts[j, i] = theta[i] - a / node.psi
+    return knots
+
+
+@hot_part
+def _cumulant(data: Data, a: float) -> float:
+    return math.exp(a) if data.poisson else max(a, 0.0) + math.log1p(math.exp(-abs(a)))
+
+
+@hot_part
+def _log_mixing(data: Data, node: _Node, a: float) -> float:
+    """log J(a) - W b(a) / psi."""
+    b = _cumulant(data, a)
+    return a / 2 - (0.0 if data.poisson else b) - data.W * b / node.psi
+
+
+@part
+def _saddle(data: Data, work: Work, anchor: Ints, node: _Node, a: float) -> float:
+    """The log density of a at the saddle point; leaves theta in work.spare[2]."""
+    pull = 1 / (1 + node.delta)
+    share = node.delta * pull
+    shift = share * a / node.psi
+    theta = shift + pull * link(data, data.S)
+    mean = math.exp(theta) if data.poisson else 1 / (1 + math.exp(-theta))
+    blend(work, share, data.y, 0.0, data.y)
+    total = share * data.S + pull * data.W * mean
+    top = climb(data, work, anchor, data.w, work.guesses[0], total, 1e-4 * share, shift, pull)
+    return _log_mixing(data, node, a) + top / share
+
+
+@part
+def _outline(data: Data, work: Work, anchor: Ints, node: _Node, polygon: Polygon) -> int:
+    """Fit the polygon to the density of a: step outwards, then halve its worst sides."""
+    knots, heights = polygon.knots, polygon.heights
+    # DR with a small power has its peaks far out, on both sides of a deep valley.
+    reach = 2 + math.log(data.W / node.psi) if node.psi < 1 else 0.0
+    centre = 0.0 if node.psi < 1 else link(data, (data.S + node.total) / 2)
+    count, at, a, top = 0, 0, centre, -np.inf
+    while at >= 0 and count < _MOST_KNOTS:
+        for i in range(count, at, -1):
+            knots[i], heights[i] = knots[i - 1], heights[i - 1]
+        knots[at], heights[at] = a, _saddle(data, work, anchor, node, a)
+        count, top = count + 1, max(top, heights[at])
+        left, right = centre - knots[0], knots[count - 1] - centre
+        if heights[0] > top - _DEPTH or left < reach:
+            at, a = 0, centre - max(2 * left, 1.0)
+        elif heights[count - 1] > top - _DEPTH or right < reach:
+            at, a = count, centre + max(2 * right, 1.0)
+        else:
+            at = _worst_side(polygon, count, top)
+            a = (knots[at - 1] + knots[at]) / 2
+    normalise(polygon, count)
+    return count
+
+
+@hot_part
+def _worst_side(polygon: Polygon, count: int, top: float) -> int:
+    """The right end of the side that misplaces most mass, judged by its bends; -1 if none does."""
+    knots, heights = polygon.knots, polygon.heights
+    worst, most, mass = -1, -np.inf, 0.0
+    for i in range(1, count):
+        width, rise = knots[i] - knots[i - 1], heights[i] - heights[i - 1]
+        bulge, overshoot = 1e-12, np.inf
+        for j in (i - 1, i + 1):
+            if 0 < j < count:
+                other = knots[j] - knots[j - 1]
+                slope = (heights[j] - heights[j - 1]) / other
+                bulge = max(bulge, abs(slope - rise / width) * width**2 / (4 * (width + other)))
+                # A concave curve stays below each neighbouring side's extension.
+                end = heights[i - 1] + max(slope, 0.0) * width
+                overshoot = min(overshoot, end if j < i else heights[i] - min(slope, 0.0) * width)
+        higher = max(heights[i - 1], heights[i])
+        mass += math.exp(higher - top) * width / (1 + abs(rise))
+        misplaced = max(min(higher + bulge, overshoot), higher) + math.log(width * min(bulge, 1.0))
+        if misplaced > most:
+            worst, most = i, misplaced
+    return worst if most - top > math.log(_MISFIT * mass) else -1

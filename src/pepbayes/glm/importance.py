@@ -1,0 +1,162 @@
+"""Estimate by importance sampling how far each model's log evidence lies from its quick score.
+
+Models share their imaginary data, so most of the noise cancels between them. A model too far from
+the anchor for that gets an anchor of its own. With a random delta, the quick score's own share of
+each node acts as a control, which removes the noise of choosing nodes.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pepbayes.arrays import Bools, Floats, Ints
+from pepbayes.glm.data import widths
+from pepbayes.glm.evidence import PEPEvidence, Score, apply, node_chances, stratified_nodes
+from pepbayes.glm.fit import seconds_per_fit
+from pepbayes.glm.logs import log_sum
+from pepbayes.search.engine import Job
+from pepbayes.search.outcome import BATCHES, jackknife_error
+from pepbayes.space.models import Models
+
+LEAST_EFFECTIVE_SHARE = 0.1
+_SECONDS_A_BLOCK = 0.05  # of one fit to each data set held at once; this bounds their memory too
+_MOST_ANCHORS = 24
+_TRIED_WITH_A_NEW_ANCHOR = 48
+
+
+class _Group:
+    """The draws of one anchor, `members[0]`, and what they give for each member."""
+
+    def __init__(self, whole: Gaps, members: Ints) -> None:
+        self._whole, self.members = whole, members
+        self._proposal = whole.evidence.proposal(whole.models[members[0]])
+        posterior = np.exp(whole.node_shares[members])
+        weight = whole.prob[members] + 1e-300
+        mixed = 0.6 * weight / weight.sum() + 0.2 / len(members) + 0.2 * (members == members[0])
+        self._chances = node_chances((mixed[:, None] * posterior).sum(axis=0))
+        self._sums = np.full((2, len(members), BATCHES), -np.inf)  # of omega R, and of the control
+        self._squares = np.full(len(members), -np.inf)
+        self.draws = 0
+
+    def extend(self, count: int) -> None:
+        """Add `count` draws to each batch."""
+        whole, data = self._whole, self._whole.evidence.data
+        nodes, quantiles = stratified_nodes(self._chances, BATCHES, count, whole.random)
+        step, parts = max(1, int(_SECONDS_A_BLOCK / whole.seconds_per_fit)), []
+        for start in range(0, len(nodes), step):
+            block = slice(start, start + step)
+            drawn = self._proposal.draw(nodes[block], quantiles[block], whole.random)
+            score, seconds = Score(drawn, data, len(drawn.y)), 2 * whole.seconds_per_fit
+            models = whole.models[self.members]
+            parts.append(apply(score.by_node, models, seconds * len(drawn.y), whole.job))
+        both = np.stack([np.hstack(parts), whole.node_shares[self.members][:, nodes]])
+        both -= np.log(self._chances[nodes])
+        self._sums = np.logaddexp(self._sums, log_sum(both.reshape(2, -1, BATCHES, count)))
+        self._squares = np.logaddexp(self._squares, log_sum(2 * both[0]))
+        self.draws += len(nodes)
+
+    def keep(self, kept: Bools) -> None:
+        self.members, self._sums = self.members[kept], self._sums[:, kept]
+        self._squares = self._squares[kept]
+
+    def effective_share(self) -> Floats:
+        """Each member's effective sample size over the number of draws."""
+        total, control = log_sum(self._sums)
+        return np.exp(2 * total - self._squares) / self.draws * (control > np.log(self.draws / 20))
+
+    def log_evidence(self) -> Floats:
+        """(1 + batches, members): the estimate, then with each batch left out."""
+        total = log_sum(self._sums)[..., None]
+        rest = np.log1p(-np.minimum(np.exp(self._sums - total), 1 - 1e-12))
+        return (total[0] - total[1] + np.pad(rest[0] - rest[1], ((0, 0), (1, 0)))).T
+
+
+class Gaps:
+    """log m(y) less the quick score, for models given best first with their probabilities.
+
+    Attributes:
+        served: Which models have an anchor near enough to be estimated. The model at the
+            position `reference` always does.
+    """
+
+    def __init__(
+        self,
+        evidence: PEPEvidence,
+        models: Models,
+        prob: Floats,
+        reference: int,
+        count: int,
+        random: np.random.Generator,
+        job: Job,
+    ) -> None:
+        self.evidence, self.models, self.prob = evidence, models, prob
+        self._reference, self.random, self.job = reference, random, job
+        self._widths = widths(evidence.data, models)
+        self.seconds_per_fit = seconds_per_fit(evidence.data, self._widths.mean())
+        score = evidence.score
+        by_node = apply(score.by_node, models, score.nodes * self.seconds_per_fit, job)
+        self._score = log_sum(by_node)
+        self.node_shares = by_node - self._score[:, None]
+
+        self._groups: list[_Group] = []
+        self.served = np.zeros(len(models), np.bool_)
+        self._exact = np.flatnonzero((self._widths == 1) & (not evidence.rough))
+        waiting = np.arange(len(models))
+        while len(waiting) and len(self._groups) < _MOST_ANCHORS:
+            self._serve(waiting[: _TRIED_WITH_A_NEW_ANCHOR if self._groups else None], count)
+            self.served[self._exact] = True
+            waiting = np.flatnonzero(~self.served)
+        if not self.served[reference]:
+            self._serve(np.array([reference]), count)
+
+    def _serve(self, members: Ints, count: int) -> None:
+        group = _Group(self, members)
+        group.extend(count)
+        share = group.effective_share()
+        near = share > min(LEAST_EFFECTIVE_SHARE, share[0] / 2)
+        near[0] = True
+        group.keep(near)
+        self._groups.append(group)
+        self.served[group.members] = True
+
+    @property
+    def draws(self) -> int:
+        """The number of data sets drawn for the best model."""
+        return self._groups[0].draws
+
+    def _important(self) -> list[_Group]:
+        return [
+            group
+            for group in self._groups
+            if group is self._groups[0]
+            or self._reference in group.members
+            or self.prob[group.members].sum() > 1e-3
+        ]
+
+    def seconds_per_draw(self) -> float:
+        """What `extend` costs for each draw, judged from sizes."""
+        fits = sum(2 * len(group.members) + 6 for group in self._important())
+        return fits * self.seconds_per_fit
+
+    def extend(self, count: int) -> None:
+        """Add `count` draws to each batch, for the reference model and all that hold some mass."""
+        for group in self._important():
+            group.extend(count)
+
+    def effective_share(self) -> float:
+        """The effective sample size over the number of draws, averaged over the posterior."""
+        share = np.ones(len(self.models))
+        for group in self._groups:
+            share[group.members] = group.effective_share()
+        return float(np.average(share[self.served], weights=self.prob[self.served] + 1e-300))
+
+    def estimates(self) -> Floats:
+        """(1 + batches, models): the gaps, then with each batch left out. NaN where not served."""
+        values = np.full((1 + BATCHES, len(self.models)), np.nan)
+        for group in self._groups:
+            values[:, group.members] = group.log_evidence()
+        for null in self._exact:  # but shared draws are better where their noise cancels
+            shared = jackknife_error(values[1:, null] - values[1:, 0])
+            if not shared < jackknife_error(values[1:, 0]):
+                values[:, null] = self.evidence.null_evidence
+        return values - self._score

@@ -1,0 +1,230 @@
+"""Enumeration and sampling: search with the quick score, then check it or correct it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pepbayes.arrays import Floats, Ints
+from pepbayes.glm import correction
+from pepbayes.glm.correction import Candidates, Check, Correction
+from pepbayes.glm.evidence import PEPEvidence, Score, apply
+from pepbayes.glm.importance import LEAST_EFFECTIVE_SHARE
+from pepbayes.glm.logs import log_sum, pick, shares
+from pepbayes.glm.scoring import run_leg
+from pepbayes.search import listing, sampling
+from pepbayes.search.engine import Job
+from pepbayes.search.outcome import Outcome, Trace, batch_error, jackknife_error
+from pepbayes.search.pairs import correlated_pairs
+from pepbayes.space import models as lists
+from pepbayes.space.model_space import ModelSpace
+from pepbayes.space.models import Models
+
+_REFERENCE = np.empty((1, 0), np.int32)
+_STATES_CHECKED = 64
+
+
+def enumerate_models(
+    space: ModelSpace, score: Score, pep: PEPEvidence | None, seconds: float, job: Job
+) -> Outcome:
+    """Score every model; `seconds` is the cost of one."""
+    models, top = space.list_models(), job.settings.top
+    log_bf = apply(score, models, seconds, job, resumable=True)
+    if not (finite := np.isfinite(log_bf)).all():
+        models, log_bf = models[finite], log_bf[finite]
+    log_bf = log_bf - log_bf[0]
+    if pep is None or len(models) == 1:
+        algorithm = "laplace" if pep is None else "deterministic"
+        return replace(
+            listing.summarise(space, models, log_bf, top), details={"algorithm": algorithm}
+        )
+
+    log_prior = space.log_prior(models)
+    found = Candidates(models, log_bf, log_prior, log_bf + log_prior)
+    if (checked := _check(pep, found, job)) and checked.passed:
+        return _with_check(listing.summarise(space, models, log_bf, top), checked)
+
+    fixed = correction.correct(pep, found, space.n_free, job)
+    outcome = listing.summarise(space, models, log_bf + fixed.gap, top)
+    weighed = fixed.weighed
+    corrected = (log_bf + fixed.gap)[weighed]
+    noisy = listing.summarise(
+        space, models[weighed], corrected, len(weighed), log_bf[weighed] + fixed.replicates
+    )
+    scatter = fixed.scatter[np.argsort(-(corrected + log_prior[weighed]), kind="stable")]
+    listed = slice(len(outcome.models))
+    outcome = replace(
+        outcome,
+        inclusion_error=np.maximum(noisy.inclusion_error, np.finfo(float).eps),
+        size_error=noisy.size_error,
+        log_bf_error=np.hypot(noisy.log_bf_error, scatter)[listed],
+        prob_error=np.hypot(noisy.prob_error, noisy.prob * scatter)[listed],
+    )
+    return _with_correction(outcome, fixed, found, job)
+
+
+def sample_models(
+    space: ModelSpace, score: Score, pep: PEPEvidence | None, seconds: float, job: Job
+) -> Outcome:
+    """Run chains on the quick score; `seconds` is the cost of one model at one node."""
+    data, reference = score.data, score(_REFERENCE)[0]
+    first_node = 0 if pep is None else int(np.abs(np.log(pep.powers.delta / data.N)).argmin())
+
+    def log_bf(models: Models) -> Floats:
+        return apply(score, models, seconds * score.nodes, job) - reference
+
+    free = (data.x[data.term_start[0] :] * np.sqrt(data.w)).T
+    pairs = correlated_pairs(free, space.column_start)
+    run = partial(run_leg, score.rule, score.nodes, first_node, np.zeros(space.n_free), data)
+    sweep = seconds * (space.n_free + len(pairs) / 2 + 4)
+    outcome = sampling.sample(space, sampling.Sampler(run, log_bf, pairs, sweep), job)
+    if pep is None:
+        return replace(outcome, details={**outcome.details, "algorithm": "laplace"})
+
+    def candidates(states: Models) -> tuple[Candidates, Ints]:
+        """The reference model, the listed ones and the states; and where the last two stand."""
+        models, position = lists.distinct(lists.stack([_REFERENCE, outcome.models, states]))
+        order = np.argsort(np.arange(len(models)) != position[0], kind="stable")
+        models, position = models[order], np.argsort(order)[position[1:]]
+        scores = np.full(len(models), np.nan)
+        scores[position[: len(outcome.models)]], scores[0] = outcome.log_bf, 0
+        if (new := np.isnan(scores)).any():
+            scores[new] = log_bf(models[new])
+        visits = np.bincount(position[len(outcome.models) :], minlength=len(models))
+        return Candidates(
+            models, scores, space.log_prior(models), np.log(visits + 1e-300)
+        ), position
+
+    assert outcome.trace is not None
+    states = outcome.trace.models
+    few = candidates(states[:: max(1, len(states) // _STATES_CHECKED)])[0]
+    if (checked := _check(pep, few, job)) and checked.passed:
+        return _with_check(outcome, checked)
+    found, position = candidates(states)
+    fixed = correction.correct(pep, found, space.n_free, job)
+    return _with_correction(_reweighted(outcome, found, position, fixed, job), fixed, found, job)
+
+
+def _check(pep: PEPEvidence, found: Candidates, job: Job) -> Check | None:
+    if pep.rough or pep.data.N <= correction.SMALL_SAMPLE:
+        return None
+    return correction.check(pep, found, job)
+
+
+def _with_check(outcome: Outcome, checked: Check) -> Outcome:
+    """Add the errors of the deterministic score to those of the search."""
+
+    def widened(error: Floats, prob: Floats) -> Floats:
+        own = checked.spread * np.sqrt(prob * (1 - prob).clip(0))
+        return np.maximum(np.hypot(error, own), np.finfo(float).eps)
+
+    return replace(
+        outcome,
+        inclusion_error=widened(outcome.inclusion_error, outcome.inclusion),
+        size_error=widened(outcome.size_error, outcome.size_prob),
+        log_bf_error=checked.log_bf_error * (lists.sizes(outcome.models) > 0),
+        prob_error=np.hypot(outcome.prob_error, outcome.prob * checked.spread),
+        details={
+            **outcome.details,
+            "algorithm": "deterministic",
+            "gap": checked.gap,
+            "imaginary_draws": checked.draws,
+            "effective_size": checked.draws * checked.effective_share,
+        },
+    )
+
+
+def _with_correction(outcome: Outcome, fixed: Correction, found: Candidates, job: Job) -> Outcome:
+    notes, error = list(outcome.notes), outcome.inclusion_error.max(initial=0)
+    if fixed.effective_share < LEAST_EFFECTIVE_SHARE:
+        notes.append(
+            f"The effective size of the {fixed.draws:,} imaginary data sets is only "
+            f"{fixed.effective_share:.1%} of their number, so errors may be understated. "
+            "A larger delta makes them more even."
+        )
+    precise = outcome.details.get("stopped_by", "precision") == "precision"
+    if precise and error > 1.1 * job.settings.precision:
+        notes.append(
+            "With the noise of the imaginary data, the largest error of an inclusion probability "
+            f"is {error:.2g}, above the precision of {job.settings.precision:g}."
+        )
+    details = {
+        "algorithm": "importance sampling",
+        "gap": float(np.abs(fixed.gap[found.ranked[:10]]).max()),
+        "imaginary_draws": fixed.draws,
+        "effective_size": fixed.draws * fixed.effective_share,
+        "models_rescored": fixed.scored,
+    }
+    return replace(outcome, notes=tuple(notes), details={**outcome.details, **details})  # type: ignore[dict-item]
+
+
+def _reweighted(
+    outcome: Outcome, found: Candidates, position: Ints, fixed: Correction, job: Job
+) -> Outcome:
+    """Move a sampled outcome from the quick score to the corrected one, by weighting its states."""
+    trace = outcome.trace
+    assert trace is not None
+    listed, visited = np.split(position, [len(outcome.models)])
+    gaps = np.tile(fixed.gap, (1 + len(fixed.replicates), 1))
+    gaps[1:, fixed.weighed] = fixed.replicates
+    weights, size = shares(gaps[:, visited]), lists.sizes(trace.models)
+    n_terms, n_sizes = len(outcome.inclusion), len(outcome.size_prob)
+
+    def totals(weight: Floats, states: slice = slice(None)) -> Floats:
+        by_term = lists.term_totals(trace.models[states], weight[states], n_terms)
+        return np.append(by_term, np.bincount(size[states], weight[states], n_sizes))
+
+    # Shifting the chains' own estimates keeps their precision, which is beyond that of the states.
+    weighted = np.array([totals(weight) for weight in weights])
+    even, before = (
+        np.full(len(visited), 1 / len(visited)),
+        np.append(outcome.inclusion, outcome.size_prob),
+    )
+    plain = totals(even)
+    after = (before + weighted[0] - plain).clip(0, 1)
+    edges = np.linspace(0, len(visited), 33).astype(int)
+    moves = [
+        totals(weights[0], run)
+        - weights[0, run].sum() * weighted[0]
+        - (totals(even, run) - even[run].sum() * plain)
+        for run in map(slice, edges, edges[1:])
+    ]
+    error = np.sqrt(
+        np.append(outcome.inclusion_error, outcome.size_error) ** 2
+        + jackknife_error(weighted[1:]) ** 2
+        + (len(moves) * batch_error(np.array(moves))) ** 2
+    )
+
+    factor = np.exp(gaps[:, listed] - log_sum(gaps[:, visited])[:, None] + np.log(len(visited)))
+    prob = outcome.prob * factor[0]
+    scatter = np.zeros(len(found.models))
+    scatter[fixed.weighed] = fixed.scatter
+    prob_error = np.hypot(
+        outcome.prob_error * factor[0], outcome.prob * jackknife_error(factor[1:])
+    )
+    order = np.argsort(-(found.score + fixed.gap + found.log_prior)[listed], kind="stable")
+
+    chains, draws = trace.log_posterior.shape
+    quantiles = (np.arange(draws) + job.settings.generator("states").random()) / draws
+    by_chain = gaps[0, visited].reshape(chains, draws)
+    kept = np.concatenate([c * draws + pick(shares(by_chain[c]), quantiles) for c in range(chains)])
+    log_posterior = (trace.log_posterior + by_chain).ravel()[kept].reshape(chains, draws)
+    inclusion = after[:n_terms]
+    with np.errstate(divide="ignore"):
+        log_odds = np.log(inclusion) - np.log1p(-inclusion)
+    return replace(
+        outcome,
+        inclusion=inclusion,
+        inclusion_error=error[:n_terms],
+        log_odds=log_odds,
+        size_prob=after[n_terms:] / after[n_terms:].sum(),
+        size_error=error[n_terms:],
+        models=outcome.models[order],
+        log_bf=(outcome.log_bf + gaps[0, listed])[order],
+        log_bf_error=np.hypot(jackknife_error(gaps[1:, listed]), scatter[listed])[order],
+        prob=prob[order] / max(prob.sum(), 1),
+        prob_error=np.hypot(prob_error, prob * scatter[listed])[order],
+        trace=Trace(trace.models[kept], log_posterior),
+    )
