@@ -41,7 +41,7 @@ def from_text(kind: str, text: str, makers: Mapping[str, Callable[..., T]]) -> T
     name = match[1].lower().replace("_", "-") if match else text
     check_choice(kind, name, makers)
     try:
-        call: Any = ast.parse(f"f{match and match[2] or '()'}", mode="eval").body
+        call: Any = ast.parse(f"f{(match and match[2]) or '()'}", mode="eval").body
         values = [ast.literal_eval(value) for value in call.args]
         named = {option.arg: ast.literal_eval(option.value) for option in call.keywords}
     except (SyntaxError, ValueError, AttributeError):

@@ -231,9 +231,9 @@ def _design(
     encoder = Encoder(
         formula.text, response, blocks, offsets, precision, "weights" in arrays, "offset" in arrays
     )
-    return Design(
-        request.family, x, y, weights, offset, rows.positions, terms, columns, encoder, tuple(notes)
-    )
+    index = rows.table.index[rows.positions] if len(rows) < len(rows.table) else rows.table.index
+    described = terms, columns, encoder, tuple(notes)
+    return Design(request.family, x, y, weights, offset, rows.positions, index, *described)
 
 
 def _refuse_constants(x: Floats, terms: Sequence[Term], columns: Sequence[str]) -> None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+import pandas as pd
+
 from pepbayes.arrays import Floats, Ints
 from pepbayes.space.terms import Term
 
@@ -24,6 +26,7 @@ class Design:
     weights: Floats  # precision weights, trials or exposures; ones where there are none
     offset: Floats  # of a linear model; zeros otherwise (a Poisson offset is log(weights))
     rows: Ints  # where each row stands in the table
+    index: pd.Index  # and its label there
     terms: tuple[Term, ...]
     columns: tuple[str, ...]  # a name for each column of x
     encoder: Encoder  # turns new rows into the same columns

@@ -9,7 +9,7 @@ import numpy as np
 from pepbayes.arrays import Floats
 from pepbayes.progress import Progress
 from pepbayes.search.engine import Job
-from pepbayes.search.outcome import Mixture, Outcome
+from pepbayes.search.outcome import Mixture, Outcome, jackknife_error
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models, sizes, term_totals
 
@@ -77,7 +77,7 @@ def summarise(
     errors = [np.zeros_like(value) for value in values]
     if jackknife is not None:
         replicates = zip(*map(estimates, jackknife), strict=True)
-        errors = [np.sqrt((len(jackknife) - 1) * np.var(value, axis=0)) for value in replicates]
+        errors = [jackknife_error(value) for value in replicates]
     held = ranked[np.cumsum(prob[ranked][::-1])[::-1] > NEGLIGIBLE]
     return Outcome(
         "enumerate",

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pepbayes.arrays import Floats
@@ -71,3 +72,9 @@ BATCHES = 16
 def batch_error(estimates: Floats) -> Floats:
     """The standard error of a mean of independent estimates, which lie along the first axis."""
     return np.sqrt(estimates.var(axis=0, ddof=1) / len(estimates))
+
+
+def jackknife_error(replicates: ArrayLike) -> Floats:
+    """The standard error from estimates, along the first axis, that each leave out one batch."""
+    values = np.asarray(replicates)
+    return np.sqrt((len(values) - 1) * values.var(axis=0))

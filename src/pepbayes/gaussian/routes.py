@@ -1,0 +1,113 @@
+"""Evidence and posterior within given models, for priors that depend on size and RSS ratio alone.
+
+Given g, with s = g/(1 + g) and b the least-squares estimate:
+
+    sigma^2 ~ InverseGamma(freedom/2, RSS(reference) (1 - s + s rho)/2)
+    beta    ~ N(s b, s sigma^2 (X'X)^-1)
+
+All is in the units of `Reduction.tested`, where RSS(reference) is 1.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pepbayes.arrays import Floats, Ints
+from pepbayes.gaussian import least_squares
+from pepbayes.gaussian.evidence import Evidence
+from pepbayes.gaussian.tree.averages import expected_variances
+from pepbayes.jit import random_state
+from pepbayes.search.moments import Moments
+from pepbayes.search.outcome import Mixture
+from pepbayes.space.models import Models, distinct
+
+
+class Draws(NamedTuple):
+    """One draw to a row: the free columns in its model (padded with -1), and their coefficients."""
+
+    columns: Ints
+    coefficients: Floats
+    sigma: Floats
+    g: Floats
+
+
+@dataclass(frozen=True)
+class RatioRoute:
+    """Fits models directly, one at a time."""
+
+    evidence: Evidence
+    tested: Floats
+    column_start: Ints
+    least_rho: float
+
+    def widths(self, models: Models) -> Ints:
+        """The number of free columns in each model."""
+        return np.append(np.diff(self.column_start), 0)[models].sum(axis=1)
+
+    def _fitter(self, widths: Ints) -> least_squares.Fitter:
+        return least_squares.fitter(self.tested, self.column_start, int(widths.max(initial=0)))
+
+    def rss_ratios(self, models: Models) -> Floats:
+        """rho for each model; NaN where it is rank deficient."""
+        rho = np.empty(len(models))
+        fitter = self._fitter(self.widths(models))
+        least_squares.fill_rss_ratios(fitter, np.ascontiguousarray(models), rho)
+        return np.clip(rho, self.least_rho, 1)
+
+    def log_bf(self, models: Models) -> Floats:
+        """Log Bayes factors against the reference model; -inf where a model is rank deficient."""
+        rho = self.rss_ratios(models)
+        log_bf, fitted = np.full(len(models), -np.inf), ~np.isnan(rho)
+        log_bf[fitted] = self.evidence.evaluate(self.widths(models)[fitted], rho[fitted])[:, 0]
+        return log_bf
+
+    def inverse_freedom(self, widths: Ints) -> Floats:
+        """What turns a sum of squares into E[sigma^2]; 0 where that mean is infinite."""
+        spare = self.evidence.freedom(widths) - 2
+        return (spare > 0) / np.maximum(spare, 1)
+
+    def moments(self, contrasts: Floats, noise_factors: Floats, mixture: Mixture) -> Moments:
+        """Moments of each contrast times beta, with noise of variance factor * sigma^2; then of beta.
+
+        The result has a first axis of independent estimates: here one, which is exact.
+        """
+        widths, first = self.widths(mixture.models), len(contrasts)
+        rho, columns = np.empty(len(widths)), np.full((len(widths), widths.max()), -1)
+        estimate, factor = np.zeros((2, len(widths), first + widths.max()))
+        models = np.ascontiguousarray(mixture.models)
+        least_squares.fill_estimates(
+            self._fitter(widths), models, contrasts, rho, columns, estimate, factor
+        )
+        _, t, t_squared = np.exp(np.minimum(self.evidence.evaluate(widths, rho), 0)).T[..., None]
+        inverse_freedom = self.inverse_freedom(widths)[:, None]
+        sigma_squared, noise = expected_variances(t, t_squared, rho[:, None], inverse_freedom)
+        variance = np.maximum(t_squared - t * t, 0) * estimate**2 + noise * factor
+        variance[:, :first] += sigma_squared * noise_factors
+        places = np.hstack(
+            [
+                np.tile(np.arange(first), (len(widths), 1)),
+                np.where(columns < 0, -1, columns + first),
+            ]
+        )
+        count = first + len(self.tested) - 1
+        return Moments.stacked(
+            [Moments.of_models(mixture.prob, places, (1 - t) * estimate, variance, count)]
+        )
+
+    def draw(self, models: Models, random: np.random.Generator) -> Draws:
+        """One draw of the parameters in each given model."""
+        unique, position = distinct(models)
+        widths, rho = self.widths(models), self.rss_ratios(unique)[position]
+        g = self.evidence.draw_g(widths, rho, random_state(int(random.integers(2**62))))
+        t = np.nan_to_num(1 / (1 + g))
+        sigma = np.sqrt((t + (1 - t) * rho) / random.chisquare(self.evidence.freedom(widths)))
+        order = np.argsort(position, kind="stable")  # so that each model is factorised once
+        columns = np.full((len(models), widths.max()), -1)
+        draws = random.standard_normal(columns.shape)
+        s, spread = (1 - t)[order], (np.sqrt(1 - t) * sigma)[order]
+        least_squares.fill_draws(self._fitter(widths), models[order], s, spread, columns, draws)
+        back = np.argsort(order)
+        return Draws(columns[back], draws[back], sigma, g)

@@ -1,0 +1,85 @@
+"""Bayes factors of a whole vector of models, without a logarithm or an exponential.
+
+A model whose Bayes factor is below `tolerance` times the sum of all weights (prior times Bayes
+factor) is skipped. Prior weights add to one at most, so the skipped models hold at most that share
+of the posterior. The rest lie in a narrow window of rho for each width. There the 64th root of the
+Bayes factor is a short polynomial in z = (rho - c)/(rho + c), checked against the table. The few
+models outside a window are looked up in the table one by one.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pepbayes.arrays import Floats
+from pepbayes.gaussian import table as tables
+from pepbayes.jit import hot_part
+from pepbayes.lanes import Lanes, filled
+
+_DEGREE = 12
+_SQUARINGS = 6
+_INTERPOLATION = tables.Interpolation(_DEGREE)
+_LOG_USUAL_TOLERANCE = -19.0
+
+CUT, REACH, LOW, HIGH, CENTRE = range(5)
+
+
+class Guide(NamedTuple):
+    """What is known before a batch is walked. Weights are in units of e^log_unit.
+
+    `limits` has a row for each width. From rho = CUT on, a model is skipped; from REACH on, so is
+    every wider one. The window runs from LOW to HIGH, and CENTRE is its c.
+    """
+
+    table: tables.Table
+    limits: Floats
+    coefficients: Floats  # (widths, LOG_BF .. LOG_T_SQUARED, degree + 1)
+    log_unit: float
+
+
+def make_guide(
+    table: tables.Table,
+    log_total: float,
+    log_tolerance: float,
+    least_log_prior: float,
+    moments: bool,
+) -> Guide:
+    """Fit the windows, given a lower bound on the log of the sum of all weights."""
+    widths, functions = len(table.first) - 1, 3 if moments else 1
+    cut, high, low = np.empty((3, widths))
+    tables.fill_crossings(table, log_total + log_tolerance, cut)
+    tables.fill_crossings(table, log_total + max(log_tolerance, _LOG_USUAL_TOLERANCE), high)
+    tables.fill_crossings(table, log_total + 3 - max(least_log_prior, -60), low)
+    high = np.minimum(high, 1.0)
+    low = np.minimum(low, high)
+    values = np.empty((widths, functions, len(_INTERPOLATION.points)))
+    for _ in range(40):
+        centre = np.sqrt(low * high)
+        radius = np.maximum((high - centre) / (high + centre), 1e-15)
+        z = radius[:, None] * _INTERPOLATION.points
+        tables.fill_values(table, centre[:, None] * (1 + z) / (1 - z), values)
+        tolerance = 4 * tables.tolerance(values, 1 / table.layer)
+        values[:, tables.LOG_BF] -= log_total
+        roots = np.exp(np.clip(values, -700, 700) / 2**_SQUARINGS)
+        coefficients, error = _INTERPOLATION.fit(roots)
+        poor = (2**_SQUARINGS * error > tolerance * roots.min(axis=-1)).any(axis=1)
+        if not poor.any():
+            break
+        low = np.where(poor, low * (high / low) ** 0.25, low)
+    coefficients /= radius[:, None, None] ** np.arange(_DEGREE + 1)
+    high = np.where(poor | (values[:, tables.LOG_BF].max(axis=1) > 600), 0, high * (1 + 1e-15))
+    reach = np.maximum.accumulate(cut[::-1])[::-1]
+    return Guide(table, np.column_stack([cut, reach, low, high, centre]), coefficients, log_total)
+
+
+@hot_part
+def in_window(guide: Guide, width: int, z: Lanes, which: int) -> Lanes:
+    """The exponential of one of the table's functions; the Bayes factor is in the guide's units."""
+    value = filled(guide.coefficients[width, which, _DEGREE])
+    for power in range(_DEGREE - 1, -1, -1):
+        value = value * z + guide.coefficients[width, which, power]
+    for _ in range(_SQUARINGS):
+        value = value * value
+    return value

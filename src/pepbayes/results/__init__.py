@@ -1,0 +1,1 @@
+"""The fitted selection, its coefficients and predictions, and its storage."""

@@ -1,0 +1,76 @@
+"""Tables of coefficients, averaged over models and given inclusion."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pepbayes.results.intervals import FEWEST_DRAWS, interval, run_means
+from pepbayes.search.outcome import BATCHES, Posterior, batch_error, jackknife_error
+
+
+def coefficient_names(columns: Sequence[str]) -> pd.Index:
+    """The intercept's name, chosen not to clash with a column's, then the columns'."""
+    intercept = "Intercept"
+    while intercept in columns:
+        intercept = f"({intercept})"
+    return pd.Index([intercept, *columns], name="column")
+
+
+def coefficient_table(posterior: Posterior, names: pd.Index, level: float) -> pd.DataFrame:
+    """See `Fit.coefficients`."""
+    mean, sd, share = posterior.mean, posterior.sd, posterior.inclusion
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mean_given = mean / share
+        sd_given = np.sqrt(np.maximum(sd**2 / share - (1 - share) * mean_given**2, 0))
+    averaged, given = np.zeros((3, len(mean))), np.full((3, len(mean)), np.nan)
+    given_errors = np.where(posterior.mean_error > 0, np.nan, np.zeros((2, 1)))
+    by_column = posterior.coefficients.tocsc()
+    by_column.sort_indices()
+    for j in np.flatnonzero(np.diff(by_column.indptr)):
+        held = slice(*by_column.indptr[j : j + 2])
+        values, draws = by_column.data[held], np.zeros(by_column.shape[0])
+        draws[by_column.indices[held]] = values
+        averaged[:, j], given[:, j] = interval(draws, level), interval(values, level)
+        if posterior.mean_error[j] > 0 and len(values) >= FEWEST_DRAWS:
+            without = [
+                np.delete(values, run) for run in np.array_split(np.arange(len(values)), BATCHES)
+            ]
+            given_errors[:, j] = (
+                batch_error(run_means(values)),
+                jackknife_error([*map(np.std, without)]),
+            )
+    return pd.DataFrame(
+        {
+            "mean": mean,
+            "sd": sd,
+            "lower": averaged[0],
+            "upper": averaged[1],
+            "inclusion": share,
+            "mean_given": mean_given,
+            "sd_given": sd_given,
+            "lower_given": given[0],
+            "upper_given": given[1],
+            "mean_error": posterior.mean_error,
+            "sd_error": posterior.sd_error,
+            "interval_error": averaged[2],
+            "mean_given_error": given_errors[0],
+            "sd_given_error": given_errors[1],
+            "interval_given_error": given[2],
+        },
+        index=names,
+    )
+
+
+def ratio_table(coefficients: pd.DataFrame) -> pd.DataFrame:
+    """See `Fit.ratios`."""
+    slopes = coefficients.iloc[1:]
+    table = {}
+    for kind in ("", "_given"):
+        with np.errstate(over="ignore"):
+            for name, source in (("ratio", "mean"), ("lower", "lower"), ("upper", "upper")):
+                table[name + kind] = np.exp(slopes[source + kind])
+        table["relative_error" + kind] = slopes[f"interval{kind}_error"]
+    return pd.DataFrame(table | {"inclusion": slopes["inclusion"]})

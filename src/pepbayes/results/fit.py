@@ -1,0 +1,227 @@
+"""The result of a variable selection: the posterior over models, and what follows from it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from pepbayes.data import NewRows
+from pepbayes.errors import DataError, OptionError
+from pepbayes.options import check_choice, check_number
+from pepbayes.parallel import Workers
+from pepbayes.progress import announce_compilation
+from pepbayes.results import coefficients, draws, prediction, storage, summary
+from pepbayes.results.problem import Problem
+from pepbayes.results.selection import Selection
+from pepbayes.search.engine import Job
+from pepbayes.search.outcome import Mixture, Outcome, Posterior
+from pepbayes.space.models import from_lists
+from pepbayes.space.terms import find_terms
+
+if TYPE_CHECKING:
+    import xarray
+
+Model: TypeAlias = Literal["average", "best", "median"] | Sequence[str] | None
+
+_MOST_TERMS_IN_PAIRS = 200
+
+
+class Fit(Selection):
+    """What `pb.select` returns.
+
+    Where a method takes `model`, that is "average" (over the whole posterior), "best", "median" or
+    a list of terms, to which the kept ones are added. Coefficients are worked out when first needed.
+    """
+
+    def __init__(
+        self, problem: Problem, outcome: Outcome, job: Job, averaged: Posterior | None = None
+    ) -> None:
+        super().__init__(problem, outcome)
+        self.settings = job.settings
+        # An executor may be closed by the time that coefficients are asked for.
+        self._job = Job(job.settings, Workers(job.workers.threads), job.progress)
+        self._averaged = averaged
+        self._within: dict[tuple[int, ...], Posterior] = {}
+
+    def summary(self, terms: int | None = 50, models: int = 5) -> summary.Text:
+        """The result for reading, with the most probable `terms` (all if None) and `models`."""
+        return summary.of_selection(self, terms, models)
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def average(self, executor: Executor | None = None) -> Posterior:
+        """Work out the average over models now, on an executor if given, rather than on first use."""
+        if self._averaged is None:
+            job = replace(self._job, workers=replace(self._job.workers, executor=executor))
+            with announce_compilation(job.progress):
+                self._averaged = self.problem.engine.average(self.outcome, job)
+        return self._averaged
+
+    def _chosen_terms(self, model: Model) -> list[int] | None:
+        """Positions of a single model's terms in the formula; None for the average."""
+        if isinstance(model, str):
+            check_choice("model", model, ("average", "best", "median"))
+            model = None if model == "average" else getattr(self, f"{model}_model")
+        if model is None:
+            return None
+        return sorted(
+            {*self.problem.space.kept, *find_terms(self.problem.space.terms, list(model))}
+        )
+
+    def _posterior(self, model: Model) -> Posterior:
+        if (terms := self._chosen_terms(model)) is None:
+            return self.average()
+        space = self.problem.space
+        free = tuple(np.flatnonzero(np.isin(space.free, terms)))
+        if free not in self._within:
+            mixture = Mixture(from_lists([free]), np.ones(1))
+            if space.widths(mixture.models)[0] > space.rules.max_width:
+                raise DataError(f"That model has too many columns to be fitted to {self.n:,} rows.")
+            with announce_compilation(self._job.progress):
+                self._within[free] = self.problem.engine.within(mixture, self._job)
+        return self._within[free]
+
+    def coefficients(self, level: float = 0.95, model: Model = "average") -> pd.DataFrame:
+        """Coefficients by column, on the data's own scale, intercept first.
+
+        `mean`, `sd`, `lower` and `upper` count a coefficient as 0 in the models without it;
+        `inclusion` is the weight of the others, and the `*_given` columns describe it in those
+        alone. Intervals are central and come from draws: one given inclusion is NaN if under 40
+        draws hold the column. The `*_error` columns are Monte Carlo errors, 0 where exact.
+        """
+        check_number("level", level, below=1)
+        names = coefficients.coefficient_names(self.problem.columns)
+        return coefficients.coefficient_table(self._posterior(model), names, level)
+
+    def ratios(self, level: float = 0.95, model: Model = "average") -> pd.DataFrame:
+        """Odds ratios (binomial) or rate ratios (Poisson) for one unit of each column.
+
+        `ratio` is the exponential of the mean coefficient, and `lower` and `upper` of its interval.
+        """
+        if self.family == "gaussian":
+            raise OptionError("Odds and rate ratios belong to binomial and Poisson fits.")
+        return coefficients.ratio_table(self.coefficients(level, model))
+
+    def predict(
+        self,
+        new: Any = None,
+        level: float = 0.95,
+        *,
+        model: Model = "average",
+        interval: Literal["mean", "observation"] = "mean",
+        scale: Literal["response", "rate", "link"] = "response",
+        weights: ArrayLike | None = None,
+        trials: ArrayLike | None = None,
+    ) -> pd.DataFrame:
+        """Predict rows: `mean`, `lower`, `upper`, and their Monte Carlo errors.
+
+        The result has the index of `new`. A row with a missing value in a needed column is NaN.
+
+        Args:
+            new: A table; by default the rows that were fitted.
+            level: The probability of the central interval.
+            model: See the class.
+            interval: For the "mean" response, or for a new "observation".
+            scale: "response" is a probability times the row's trials, or a rate times its exposure;
+                "rate" is for one trial or one unit of exposure; "link" is the linear predictor.
+            weights: Precision weights of new observations, if `new` has no column for them.
+            trials: The rows' trials, if `new` has no successes and failures; else they count as 1.
+        """
+        check_number("level", level, below=1)
+        check_choice("interval", interval, ("mean", "observation"))
+        check_choice("scale", scale, ("response", "rate", "link"))
+        observation = interval == "observation"
+        if observation and scale != "response":
+            raise OptionError("An interval for a new observation needs scale='response'.")
+        rows = self._rows(new, model, response=False)
+        for name, given, family in (
+            ("weights", weights, "gaussian"),
+            ("trials", trials, "binomial"),
+        ):
+            if given is not None and self.family != family:
+                raise OptionError(f"{name} applies to {family} fits only.")
+            if given is not None:
+                rows = replace(rows, weights=prediction.row_values(name, given, len(rows.usable)))
+        random = self.settings.generator("prediction")
+        posterior = self._posterior(model)
+        return prediction.predict(self.family, posterior, rows, level, observation, scale, random)
+
+    def log_predictive_density(self, new: Any, *, model: Model = "average") -> pd.DataFrame:
+        """`log_density` of each held-out row's response, and its Monte Carlo `error`.
+
+        The density is that of the response as the formula writes it, such as log(y).
+        """
+        rows = self._rows(new, model, response=True)
+        return prediction.log_predictive_density(self.family, self._posterior(model), rows)
+
+    def _rows(self, new: Any, model: Model, response: bool) -> NewRows:
+        if new is not None:
+            return self.problem.encoder.encode(
+                new, response=response, terms=self._chosen_terms(model)
+            )
+        if (design := self.problem.design) is None:
+            raise DataError("A saved linear fit holds none of its rows. Pass the rows to use.")
+        usable = np.ones(self.n, np.bool_)
+        return NewRows(design.x, design.weights, design.offset, design.y, design.index, usable)
+
+    def draws(self, model: Model = "average") -> dict[str, pd.DataFrame]:
+        """Posterior draws, one to a row: "coefficients", "included" and "parameters".
+
+        The parameters are sigma and g, or delta, as the prior has them.
+        """
+        return draws.tables(self.problem, self._posterior(model))
+
+    def to_arviz(self, model: Model = "average") -> xarray.DataTree:
+        """The draws as a tree with a "posterior" group, which ArviZ's functions take."""
+        sampled = self.method == "mcmc" and self._chosen_terms(model) is None
+        return draws.data_tree(self.draws(model), self.settings.chains if sampled else 1)
+
+    def joint_inclusion(self, terms: Sequence[str] | None = None) -> pd.DataFrame:
+        """The probability that two terms are both in, for the given or the 200 likeliest terms."""
+        return self._pairs(terms)[0]
+
+    def joint_inclusion_error(self, terms: Sequence[str] | None = None) -> pd.DataFrame:
+        """The numerical error of `joint_inclusion`."""
+        return self._pairs(terms)[1]
+
+    def _pairs(self, names: Sequence[str] | None) -> list[pd.DataFrame]:
+        space, outcome = self.problem.space, self.outcome
+        if names is None:
+            likeliest = np.argsort(-self.inclusion.to_numpy(), kind="stable")[:_MOST_TERMS_IN_PAIRS]
+            terms = sorted(likeliest)
+        else:
+            terms = list(dict.fromkeys(find_terms(space.terms, names)))
+        index = pd.Index([self.terms[j] for j in terms], name="term")
+        held = outcome.support is not None or outcome.trace is not None
+        exact = None if held else self.average().joint_inclusion
+        values = draws.joint_inclusion(space, outcome, exact, terms)
+        return [pd.DataFrame(matrix, index, index) for matrix in values]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit to a file that `pb.load` opens. The old file stays until the new one is whole.
+
+        A linear fit is saved without its rows. A binomial or Poisson fit holds its rows.
+        """
+        storage.check_writable(path)
+        try:
+            averaged = self.average()
+        except DataError:  # there are no coefficients, as under BIC with separated data
+            averaged = None
+        storage.write(path, storage.Saved(self.problem, self.outcome, self.settings, averaged))
+
+
+def load(path: str | os.PathLike[str], *, progress: bool = True) -> Fit:
+    """Open a fit that `Fit.save` wrote. Nothing in the file is run as code."""
+    saved = storage.read(path)
+    return Fit(saved.problem, saved.outcome, Job(saved.settings, progress=progress), saved.averaged)

@@ -1,0 +1,43 @@
+"""Credible intervals from draws, with their Monte Carlo error."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from pepbayes.arrays import Floats
+from pepbayes.search.outcome import BATCHES, batch_error
+
+FEWEST_DRAWS = 40
+
+
+def interval(draws: Floats, level: float) -> Floats:
+    """Along the last axis: the central interval's two ends, and the larger of their errors.
+
+    The share of draws below an end varies between runs of draws; that error is carried over to
+    the end itself through the neighbouring order statistics. All is NaN with too few draws.
+    """
+    count = draws.shape[-1]
+    if count < FEWEST_DRAWS:
+        return np.full((3, *draws.shape[:-1]), np.nan)
+    ordered = np.sort(draws, axis=-1)
+    runs = draws[..., : count - count % BATCHES].reshape(*draws.shape[:-1], BATCHES, -1)
+    ends, errors = [], []
+    for share in ((1 - level) / 2, (1 + level) / 2):
+        end = _quantile(ordered, np.full(draws.shape[:-1], share))
+        shares = np.count_nonzero(runs <= end[..., None, None], axis=-1) / runs.shape[-1]
+        slack = 2 * np.maximum(batch_error(np.moveaxis(shares, -1, 0)), 1 / count)
+        ends.append(end)
+        errors.append((_quantile(ordered, share + slack) - _quantile(ordered, share - slack)) / 4)
+    return np.array([*ends, np.maximum(*errors)])
+
+
+def _quantile(ordered: Floats, share: Floats) -> Floats:
+    """A draw rather than a point between two, so that counts stay whole and zeros stay zero."""
+    count = ordered.shape[-1]
+    place = np.clip(share * count, 0, count - 1).astype(int)
+    return np.take_along_axis(ordered, place[..., None], axis=-1)[..., 0]
+
+
+def run_means(draws: Floats) -> Floats:
+    """The means of runs of consecutive draws (last axis), along a new first axis."""
+    return np.array([run.mean(axis=-1) for run in np.array_split(draws, BATCHES, axis=-1)])

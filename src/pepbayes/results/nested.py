@@ -1,0 +1,101 @@
+"""The result of comparing two nested models."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pepbayes.results.selection import json_ready
+from pepbayes.results.summary import FAMILY_NAMES, Text, notes_text, printable
+
+DETECTION_THRESHOLD = 10
+DETECTION_POWER = 0.8
+_STRENGTHS = ((150, "very strong"), (20, "strong"), (3, "positive"), (0, "weak"))
+
+
+@dataclass(frozen=True, repr=False)
+class NestedTest:
+    """What `pb.bayes_factor` returns.
+
+    Attributes:
+        log_bf: The log Bayes factor of the full model against the reduced one.
+        log_bf_error: Its numerical error; 0 when exact.
+        full_columns: Columns of the full model, with the intercept; `reduced_columns` likewise.
+        rss_ratio: RSS(full) / RSS(reduced), in a linear model.
+        detectable_effect: In a linear model, the least effect eps for which this design has an 80%
+            chance of a Bayes factor above 10; infinite if there is none.
+    """
+
+    full: str
+    reduced: str
+    family: str
+    prior: str
+    n: int
+    full_columns: int
+    reduced_columns: int
+    log_bf: float
+    log_bf_error: float
+    rss_ratio: float | None
+    detectable_effect: float | None
+    notes: list[str]
+
+    @property
+    def bf(self) -> float:
+        """The Bayes factor; infinite when too large for a float."""
+        return math.exp(self.log_bf) if self.log_bf < 709 else math.inf
+
+    @property
+    def prob(self) -> float:
+        """The posterior probability of the full model, if both were equally likely before."""
+        return 1 / (1 + math.exp(min(-self.log_bf, 709)))
+
+    @property
+    def evidence(self) -> str:
+        """The strength and direction in words, on the scale of Kass and Raftery (1995)."""
+        strength = next(
+            word for least, word in _STRENGTHS if math.exp(min(abs(self.log_bf), 9)) > least
+        )
+        return f"{strength} evidence for the {'full' if self.log_bf > 0 else 'reduced'} model"
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain values that JSON can hold; what is not finite is None."""
+        return json_ready(
+            asdict(self) | {"bf": self.bf, "prob": self.prob, "evidence": self.evidence}
+        )
+
+    def summary(self) -> Text:
+        """The result for reading."""
+        exponent, fraction = divmod(abs(self.log_bf) / math.log(10), 1)
+        times = (
+            f"{10**fraction:.1f}e{exponent:.0f}"
+            if exponent >= 3
+            else f"{10 ** (exponent + fraction):.3g}"
+        )
+        error = f" ± {self.log_bf_error:.2g}" if self.log_bf_error else ""
+        return Text.of(
+            f"{FAMILY_NAMES[self.family]} regression on {self.n:,} rows. Prior: {self.prior}.\n"
+            f"Full:    {printable(self.full)}\nReduced: {printable(self.reduced)}",
+            f"{self.evidence.capitalize()}: the data are {times} times as probable under it.\n"
+            f"Log Bayes factor, full against reduced: {self.log_bf:.4f}{error}\n"
+            f"Probability of the full model, from even odds: {self.prob:.3f}",
+            self._reach(),
+            notes_text(self.notes),
+        )
+
+    def _reach(self) -> str:
+        if (effect := self.detectable_effect) is None or self.rss_ratio is None:
+            return ""
+        goal = f"an {DETECTION_POWER:.0%} chance of a Bayes factor above {DETECTION_THRESHOLD}"
+        if math.isinf(effect):
+            return f"No effect, however large, would give this design {goal}."
+        return (
+            f"This design had {goal} for a partial R^2 of {effect / (1 + effect):.3g} or more "
+            f"(eps = {effect:.3g}). The sample's partial R^2 is {1 - self.rss_ratio:.3g}."
+        )
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

@@ -1,0 +1,152 @@
+"""Predictions and predictive densities, from posterior draws of the coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import special
+
+from pepbayes.arrays import Floats, Ints
+from pepbayes.data import Family, NewRows
+from pepbayes.errors import DataError
+from pepbayes.results.intervals import interval, run_means
+from pepbayes.search.outcome import Posterior, batch_error
+
+_CELLS_A_BLOCK = 2**21
+_LARGEST_LOG_RATE = 300.0  # far beyond any count, and short of overflow in a variance
+
+
+def predict(
+    family: Family,
+    posterior: Posterior,
+    rows: NewRows,
+    level: float,
+    observation: bool,
+    scale: str,
+    random: np.random.Generator,
+) -> pd.DataFrame:
+    """See `Fit.predict`."""
+    if observation or (family != "gaussian" and scale == "response"):
+        _require_weights(family, rows)
+    out = np.full((5, len(rows.usable)), np.nan)
+    # Every row gets the same noise, so its interval does not depend on the rows beside it.
+    count = posterior.coefficients.shape[0]
+    noise = (random.permutation(count) + 0.5) / count
+    for block, eta in _linear_predictors(posterior, rows):
+        weights = rows.weights[block, None]
+        if family == "gaussian" or scale == "link":
+            offset = np.log(weights) if family == "poisson" else rows.offset[block, None]
+            draws = eta + offset
+            out[0, block] = posterior.mean[0] + rows.x[block] @ posterior.mean[1:] + offset[:, 0]
+            out[3, block] = batch_error(run_means(draws)) * posterior.mean_error.any()
+        else:
+            rate = _rate(family, eta)
+            draws = rate * weights if scale == "response" else rate
+            out[0, block], out[3, block] = draws.mean(axis=1), batch_error(run_means(draws))
+        if observation and family == "gaussian":
+            draws += posterior.parameters["sigma"] * special.ndtri(noise) / np.sqrt(weights)
+        if observation and family != "gaussian":
+            ends = [
+                _count_quantile(family, rate, weights, share)
+                for share in ((1 - level) / 2, (1 + level) / 2)
+            ]
+            out[[1, 2, 4], block[:, None]] = np.column_stack(
+                [ends[0][0], ends[1][0], np.maximum(ends[0][1], ends[1][1])]
+            )
+        else:
+            out[[1, 2, 4], block[:, None]] = interval(draws, level).T
+    columns = ["mean", "lower", "upper", "mean_error", "interval_error"]
+    return pd.DataFrame(out.T, index=rows.index, columns=columns)
+
+
+def log_predictive_density(family: Family, posterior: Posterior, rows: NewRows) -> pd.DataFrame:
+    """See `Fit.log_predictive_density`."""
+    assert rows.y is not None
+    _require_weights(family, rows)
+    out = np.full((2, len(rows.usable)), np.nan)
+    for block, eta in _linear_predictors(posterior, rows):
+        y, w = rows.y[block, None], rows.weights[block, None]
+        if family == "gaussian":
+            precision = w / posterior.parameters["sigma"] ** 2
+            residual = y - rows.offset[block, None] - eta
+            log_density = (np.log(precision / (2 * np.pi)) - precision * residual**2) / 2
+        elif family == "binomial":
+            log_choose = -np.log1p(w) - special.betaln(y + 1, w - y + 1)
+            log_density = log_choose + y * eta - w * np.logaddexp(0, eta)
+        else:
+            log_density = y * (eta + np.log(w)) - w * _rate(family, eta) - special.gammaln(y + 1)
+        top = log_density.max(axis=1, keepdims=True)
+        density = np.exp(log_density - top)
+        mean = density.mean(axis=1)
+        out[:, block] = top[:, 0] + np.log(mean), batch_error(run_means(density)) / mean
+    return pd.DataFrame(out.T, index=rows.index, columns=["log_density", "error"])
+
+
+def _require_weights(family: Family, rows: NewRows) -> None:
+    if rows.usable.any() and np.isnan(rows.weights[rows.usable]).all():
+        raise DataError(
+            "The fit has precision weights, so a new observation needs one too: add the weights' "
+            "column to the new rows, or give weights=."
+            if family == "gaussian"
+            else "The new rows have no number of trials: give trials=, or use scale='rate'."
+        )
+
+
+def _linear_predictors(posterior: Posterior, rows: NewRows) -> Iterator[tuple[Ints, Floats]]:
+    """Blocks of usable rows, each with its (rows, draws) linear predictors, less any offset."""
+    draws = posterior.coefficients
+    used = np.unique(np.append(draws.indices, 0))
+    draws = draws[:, used]
+    coefficients = draws.toarray() if draws.nnz > 0.05 * np.prod(draws.shape) else draws
+    usable, step = np.flatnonzero(rows.usable), max(1, _CELLS_A_BLOCK // draws.shape[0])
+    for start in range(0, len(usable), step):
+        block = usable[start : start + step]
+        x = np.column_stack([np.ones(len(block)), rows.x[np.ix_(block, used[1:] - 1)]])
+        yield block, np.ascontiguousarray(x @ coefficients.T)
+
+
+def _rate(family: Family, eta: Floats) -> Floats:
+    return (
+        special.expit(eta) if family == "binomial" else np.exp(np.minimum(eta, _LARGEST_LOG_RATE))
+    )
+
+
+def _count_quantile(
+    family: Family, rate: Floats, weights: Floats, share: float
+) -> tuple[Floats, Floats]:
+    """The least count whose predictive distribution function reaches `share`, and its error."""
+
+    def reached(count: Floats) -> Floats:
+        if family == "poisson":
+            return special.pdtr(count[:, None], rate * weights)
+        failures = weights - count[:, None]
+        return np.where(
+            failures > 0, special.betainc(np.maximum(failures, 1), count[:, None] + 1, 1 - rate), 1
+        )
+
+    # Nearly all draws lie below this mean, and nearly all counts within ten SDs of their mean.
+    mean = np.quantile(rate * weights, (3 + share) / 4, axis=1)
+    low, high = np.full(len(rate), -1.0), np.ceil(mean + 10 * np.sqrt(mean) + 20)
+    while (high - low > np.maximum(1, 1e-9 * high)).any():
+        middle = np.maximum(np.ceil((low + high) / 2), 0)
+        enough = reached(middle).mean(axis=1) >= share
+        low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+    at, before = reached(high), reached(np.maximum(high - 1, 0)) * (high[:, None] > 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return high, batch_error(run_means(at)) / (at - before).mean(axis=1)
+
+
+def row_values(name: str, given: ArrayLike, rows: int) -> Floats:
+    """One positive number for each row, from one or from that many; trials must be whole."""
+    try:
+        values = np.broadcast_to(np.asarray(given, dtype=float), rows)
+    except (TypeError, ValueError):
+        raise DataError(
+            f"{name} must be one number, or one for each of the {rows:,} rows."
+        ) from None
+    if not ((values > 0) & (values < np.inf)).all() or (name == "trials" and (values % 1).any()):
+        raise DataError(f"{name} must be positive {'whole ' * (name == 'trials')}numbers.")
+    return values

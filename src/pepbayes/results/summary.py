@@ -1,0 +1,156 @@
+"""Results laid out for reading, in a terminal and in a notebook."""
+
+from __future__ import annotations
+
+import html
+import math
+import textwrap
+from collections.abc import Sequence
+
+import pandas as pd
+from rich.cells import cell_len
+
+from pepbayes.options import check_count
+from pepbayes.results.selection import Selection
+
+_WIDTH = 96
+_BAR = 10
+FAMILY_NAMES = {"gaussian": "Linear", "binomial": "Logistic", "poisson": "Poisson"}
+
+
+class Text(str):
+    """Plain text that a notebook shows as HTML. Blocks are paragraphs, or tables of strings."""
+
+    _blocks: Sequence[str | pd.DataFrame]
+
+    @classmethod
+    def of(cls, *blocks: str | pd.DataFrame) -> Text:
+        """Lay out the blocks, leaving out empty paragraphs."""
+        kept = [block for block in blocks if len(block)]
+        text = cls("\n\n".join(_paragraph(b) if isinstance(b, str) else _table(b) for b in kept))
+        text._blocks = kept
+        return text
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def _repr_html_(self) -> str:
+        parts = [
+            f"<p>{html.escape(block).replace(chr(10), '<br>')}</p>"
+            if isinstance(block, str)
+            else _html_table(block)
+            for block in self._blocks
+        ]
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def printable(text: str) -> str:
+    """The text with control characters spelt out, so that a name cannot steer a terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def _paragraph(text: str) -> str:
+    return "\n".join(
+        textwrap.fill(printable(line), _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
+        for line in text.split("\n")
+    )
+
+
+def _is_text(name: str) -> bool:
+    """Which columns are aligned left."""
+    return name in ("Term", "Terms", "Column", "Verdict", "")
+
+
+def _table(table: pd.DataFrame) -> str:
+    columns = []
+    for name, values in table.items():
+        cells = [printable(cell) for cell in (name, *values)]
+        pads = [" " * (max(map(cell_len, cells)) - cell_len(cell)) for cell in cells]
+        columns.append(
+            [c + pad if _is_text(name) else pad + c for c, pad in zip(cells, pads, strict=True)]
+        )
+    return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+
+def _html_table(table: pd.DataFrame) -> str:
+    def row(tag: str, cells: Sequence[str]) -> str:
+        sides = ["left" if _is_text(name) else "right" for name in table.columns]
+        return "<tr>" + "".join(
+            f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+            for side, cell in zip(sides, cells, strict=True)
+        ) + "</tr>"  # fmt: skip
+
+    body = "".join(row("td", cells) for cells in table.to_numpy())
+    return f"<table><thead>{row('th', table.columns)}</thead><tbody>{body}</tbody></table>"
+
+
+def bayes_factor_text(log_bf: float) -> str:
+    """An inclusion Bayes factor, to the precision that it deserves."""
+    if math.isnan(log_bf):
+        return "-"
+    if abs(log_bf) > math.log(1e6):
+        return "> 1e6" if log_bf > 0 else "< 1e-6"
+    return (
+        f"{math.exp(log_bf):,.0f}"
+        if log_bf > math.log(99.5)
+        else f"{math.exp(log_bf):#.2g}".rstrip(".")
+    )
+
+
+def model_text(terms: Sequence[str]) -> str:
+    """A model as the right side of a formula."""
+    return " + ".join(terms) or "(intercept only)"
+
+
+def search_text(fit: Selection) -> str:
+    """How the posterior was found, in a sentence."""
+    if fit.method == "mcmc":
+        run = f"{fit.details['iterations']:,} iterations in {fit.details['chains']} chains"
+        return f"Sampled from {fit.n_models} models: {run}, R-hat {fit.details['r_hat']:.3f}."
+    error = fit.outcome.inclusion_error.max(initial=0)
+    accuracy = f"to within {error:.1g}" if error else "exactly"
+    return f"Enumerated {'all ' * (fit.n_models.value > 2)}{fit.n_models} models, {accuracy}."
+
+
+def notes_text(notes: Sequence[str]) -> str:
+    """Notes as a list under a heading; empty if there are none."""
+    return "\n".join(["Notes", *(f"- {printable(note)}" for note in notes)]) if notes else ""
+
+
+def of_selection(fit: Selection, most_terms: int | None, most_models: int) -> Text:
+    """See `Fit.summary`."""
+    if most_terms is not None:
+        check_count("terms", most_terms)
+    ranked = fit.inclusion.sort_values(ascending=False, kind="stable")
+    shown, hidden = ranked.iloc[:most_terms], ranked.iloc[most_terms or len(ranked) :]
+    errors = fit.inclusion_error[shown.index]
+    terms = {
+        "Term": shown.index,
+        "Inclusion": ["kept" if name in fit.kept else f"{p:.3f}" for name, p in shown.items()],
+        "Error": [f"{error:.4f}" for error in errors],
+        "": ["█" * round(_BAR * p) + "·" * (_BAR - round(_BAR * p)) for p in shown],
+        "Prior": [f"{p:.3f}" for p in fit.prior_inclusion[shown.index]],
+        "Bayes factor": [bayes_factor_text(x) for x in fit.inclusion_log_bf[shown.index]],
+    }
+    if not (errors >= 5e-5).any():
+        del terms["Error"]
+    top = fit.models(most_models)
+    models = {
+        "Probability": [f"{p:.3f}" if p >= 0.001 else f"{p:.1e}" for p in top["prob"]],
+        "log BF": [f"{value:.2f}" for value in top["log_bf"]],
+        "Terms": [model_text(terms) for terms in top["terms"]],
+    }
+    size = fit.outcome.size_prob
+    low, high = size.cumsum().searchsorted([0.025, 0.975])
+    return Text.of(
+        f"{FAMILY_NAMES[fit.family]} regression on {fit.n:,} rows: "
+        f"{textwrap.shorten(fit.formula, 200, placeholder=' ...')}\n"
+        f"Prior: {fit.prior}. Model prior: {fit.model_prior}.\n{search_text(fit)}",
+        pd.DataFrame(terms),
+        f"{len(hidden):,} more terms, none above {hidden.max():.3f}." if len(hidden) else "",
+        pd.DataFrame(models),
+        f"Median model: {printable(model_text(fit.median_model))}\n"
+        f"Free terms in the model: {size @ range(len(size)):.1f} on average, "
+        f"{low} to {high} with probability at least 0.95.",
+        notes_text(fit.notes),
+    )
