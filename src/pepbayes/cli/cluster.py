@@ -1,0 +1,39 @@
+"""The connection to a Dask cluster."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor
+from contextlib import contextmanager
+
+from pepbayes.cli.output import tell
+from pepbayes.errors import OptionError
+
+CONNECT_SECONDS = 5.0
+
+
+@contextmanager
+def connect(address: str | None) -> Iterator[Executor | None]:
+    """An executor on the cluster whose scheduler is at `address`; None without an address."""
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise OptionError(
+            "--scheduler needs Dask. Install it with: pip install 'dask[distributed]'"
+        ) from None
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except OSError:
+        raise OptionError(
+            f"No Dask scheduler answered at {address!r} within {CONNECT_SECONDS:g} s. "
+            "Check the address, and that the scheduler is running."
+        ) from None
+    except ValueError:
+        raise OptionError(
+            f"{address!r} is not a scheduler's address. Write it as tcp://HOST:PORT."
+        ) from None
+    with client:
+        if not client.nthreads():
+            tell("The cluster has no workers yet. Waiting for one.")
+        yield client.get_executor(pure=False)

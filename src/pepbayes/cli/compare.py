@@ -1,0 +1,73 @@
+"""`pepbayes compare`."""
+
+import re
+from dataclasses import asdict
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import pepbayes as pb
+from pepbayes.cli import options
+from pepbayes.cli.options import MODEL, Reading, Response, Search, Space
+from pepbayes.cli.output import check_outputs, show, show_json
+
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(]*\))")
+
+
+def compare(
+    file: str,
+    formula: str,
+    /,
+    *,
+    prior: Annotated[list[str] | None, Parameter(group=MODEL, alias="--priors")] = None,
+    response: Response = Response(),
+    space: Space = Space(),
+    format: options.Format = None,
+    json: options.Json = False,
+    output: options.Output = None,
+    quiet: options.Quiet = False,
+    search: Search = Search(),
+    reading: Reading = Reading(),
+) -> None:
+    """Show how the inclusion probabilities depend on the prior.
+
+    Args:
+        file: A CSV, TSV, Excel, Parquet, Stata or SPSS file, or - for standard input.
+        formula: The response and all candidate terms, in quotes: "y ~ .".
+        prior: A prior to compare. Repeat it, or put commas between priors. By default, a spread
+            of those that the family has.
+    """
+    from pepbayes.cli import tables
+
+    options.check_one_format(json, format)
+    check_outputs([output], [file])
+    tables.check_endings([output])
+    priors = prior and [name for given in prior for name in _COMMA_OUTSIDE_BRACKETS.split(given)]
+    with search.keywords() as searching:
+        table = pb.compare_priors(
+            formula,
+            reading.read(file, response.columns(formula)),
+            priors,
+            progress=not quiet,
+            **asdict(response),
+            **space.keywords(),
+            **searching,
+        )
+    if json:
+        show_json(
+            {
+                "formula": formula,
+                "family": response.family,
+                "n": table.attrs["n"],
+                "inclusion": tables.by_row(table.drop(columns="verdict_changes").T),
+                "inclusion_error": table.attrs["errors"],
+                "verdict_changes": list(table.index[table["verdict_changes"]]),
+                "notes": table.attrs["notes"],
+            }
+        )
+    elif format:
+        tables.show_table(table, format, table.attrs["notes"])
+    else:
+        show(tables.comparison_text(table))
+    if output:
+        pb.export_table(table, output)

@@ -1,0 +1,146 @@
+"""`pepbayes select`."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+import pepbayes as pb
+from pepbayes.cli import options
+from pepbayes.cli.options import OUTPUT, SEARCH, Reading, Response, Search, Space
+from pepbayes.cli.output import check_outputs, show, show_json
+from pepbayes.options import check_count, check_number
+
+if TYPE_CHECKING:
+    from pepbayes.results.fit import Fit
+
+
+@Parameter(name="*", group=OUTPUT)
+@dataclass(frozen=True)
+class Results:
+    coefficients: bool = False
+    """Also give the coefficients, averaged over models."""
+
+    level: float = 0.95
+    """The probability of their intervals."""
+
+    terms: int = 50
+    """How many of the most probable terms to list."""
+
+    models: int = 10
+    """How many of the most probable models to list."""
+
+    format: options.Format = None
+    json: options.Json = False
+
+    save: Path | None = None
+    """Save the fit to this file, for `pepbayes predict` or `pb.load`."""
+
+    report: Path | None = None
+    """Write a self-contained HTML report to this file."""
+
+    export_inclusion: Path | None = None
+    """Write the inclusion probabilities to a .csv, .tsv, .md or .tex file."""
+
+    export_models: Path | None = None
+    """Write the most probable models likewise."""
+
+    export_coefficients: Path | None = None
+    """Write the coefficients likewise."""
+
+    @property
+    def exports(self) -> list[Path | None]:
+        return [self.export_inclusion, self.export_models, self.export_coefficients]
+
+    @property
+    def need_average(self) -> bool:
+        return any([self.coefficients, self.save, self.report, self.export_coefficients])
+
+    def check(self) -> None:
+        """Refuse now what would otherwise fail after the search."""
+        from pepbayes.cli.tables import check_endings
+
+        options.check_one_format(self.json, self.format)
+        check_number("--level", self.level, below=1)
+        check_count("--terms", self.terms)
+        check_count("--models", self.models)
+        check_endings(self.exports)
+
+
+def select(
+    file: str,
+    formula: str,
+    /,
+    *,
+    prior: options.Prior = None,
+    response: Response = Response(),
+    space: Space = Space(),
+    results: Results = Results(),
+    quiet: options.Quiet = False,
+    search: Search = Search(),
+    top: Annotated[int, Parameter(group=SEARCH)] = 1000,
+    draws: Annotated[int, Parameter(group=SEARCH)] = 10_000,
+    checkpoint: Annotated[Path | None, Parameter(group=SEARCH)] = None,
+    reading: Reading = Reading(),
+) -> None:
+    """Find which terms of a regression matter, and how sure one can be.
+
+    Args:
+        file: A CSV, TSV, Excel, Parquet, Stata or SPSS file, or - for standard input.
+        formula: The response and all candidate terms, in quotes: "y ~ ." or "y ~ a + log(b)".
+        top: How many of the most probable models to store. Averages always use all models.
+        draws: How many posterior draws the intervals rest on.
+        checkpoint: A file in which an enumeration keeps its state, and from which it resumes.
+    """
+    check_outputs([results.save, results.report, *results.exports, checkpoint], [file])
+    results.check()
+    check_count("--top", top)
+    with search.keywords() as searching:
+        fit = pb.select(
+            formula,
+            reading.read(file, response.columns(formula)),
+            prior=prior,
+            top=max(top, results.models),
+            draws=draws,
+            checkpoint=checkpoint,
+            progress=not quiet,
+            **asdict(response),
+            **space.keywords(),
+            **searching,
+        )
+        if not (results.json or results.format):
+            show(fit.summary(results.terms, results.models))
+        if results.need_average and search.scheduler:
+            fit.average(searching["executor"])
+    _write_files(fit, results)
+    _show_rest(fit, results)
+
+
+def _write_files(fit: "Fit", results: Results) -> None:
+    if results.save:
+        fit.save(results.save)
+    if results.export_inclusion:
+        pb.export_table(fit.inclusion_table(), results.export_inclusion)
+    if results.export_models:
+        pb.export_table(fit.models(results.models), results.export_models)
+    if results.export_coefficients:
+        pb.export_table(fit.coefficients(results.level), results.export_coefficients)
+    if results.report:
+        pb.write_report(fit, results.report)
+
+
+def _show_rest(fit: "Fit", results: Results) -> None:
+    from pepbayes.cli import tables
+
+    coefficients = fit.coefficients(results.level) if results.coefficients else None
+    if results.json:
+        result = fit.to_dict(results.models)
+        if coefficients is not None:
+            result |= {"level": results.level, "coefficients": tables.by_row(coefficients)}
+        show_json(result)
+    elif results.format:
+        table = fit.inclusion_table() if coefficients is None else coefficients
+        tables.show_table(table, results.format, fit.notes)
+    elif coefficients is not None:
+        show("\n" + tables.coefficients_text(coefficients, results.level, fit.family))
