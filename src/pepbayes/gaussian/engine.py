@@ -193,6 +193,20 @@ class GaussianEngine:
             by_subsets.pooled(), by_subsets.errors(), mixture.models[chosen], widest, job
         )
 
+    def estimates(self, models: Models) -> Floats:
+        space, units, k0 = self.space, self._units, self.reduction.k0
+        _, columns, estimate, _ = self.plain.estimates(units.contrasts, models)
+        slopes = np.zeros((len(models), len(self.labels.columns)))
+        slopes[:, space.kept_columns] = self.reduction.reference_fits[1:, -1] + estimate[:, 1:k0]
+        row, place = np.nonzero(columns >= 0)
+        free = columns[row, place]
+        slopes[row, space.free_columns[free]] = estimate[row, k0 + place] * units.slopes[free]
+        return slopes
+
+    def column_sd(self) -> Floats:
+        order = np.argsort(np.append(self.space.kept_columns, self.space.free_columns))
+        return self.reduction.lengths[1:-1][order] / abs(self.reduction.factor[0, 0])
+
     def _average_draws(self, visited: Models, job: Job) -> Posterior:
         """Moments are exact within each visited model; runs of visits give their errors."""
         runs = [distinct(run) for run in np.array_split(visited, BATCHES)]

@@ -69,18 +69,24 @@ class RatioRoute:
         spare = self.evidence.freedom(widths) - 2
         return (spare > 0) / np.maximum(spare, 1)
 
+    def estimates(self, contrasts: Floats, models: Models) -> tuple[Floats, Ints, Floats, Floats]:
+        """rho, columns, estimates and variance factors, as `least_squares.fill_estimates` has them."""
+        widths = self.widths(models)
+        rho, columns = np.empty(len(widths)), np.full((len(widths), widths.max()), -1)
+        estimate, factor = np.zeros((2, len(widths), len(contrasts) + widths.max()))
+        models = np.ascontiguousarray(models)
+        least_squares.fill_estimates(
+            self._fitter(widths), models, contrasts, rho, columns, estimate, factor
+        )
+        return rho, columns, estimate, factor
+
     def moments(self, contrasts: Floats, noise_factors: Floats, mixture: Mixture) -> Moments:
         """Moments of each contrast times beta, with noise of variance factor * sigma^2; then of beta.
 
         The result has a first axis of independent estimates: here one, which is exact.
         """
         widths, first = self.widths(mixture.models), len(contrasts)
-        rho, columns = np.empty(len(widths)), np.full((len(widths), widths.max()), -1)
-        estimate, factor = np.zeros((2, len(widths), first + widths.max()))
-        models = np.ascontiguousarray(mixture.models)
-        least_squares.fill_estimates(
-            self._fitter(widths), models, contrasts, rho, columns, estimate, factor
-        )
+        rho, columns, estimate, factor = self.estimates(contrasts, mixture.models)
         _, t, t_squared = np.exp(np.minimum(self.evidence.evaluate(widths, rho), 0)).T[..., None]
         inverse_freedom = self.inverse_freedom(widths)[:, None]
         sigma_squared, noise = expected_variances(t, t_squared, rho[:, None], inverse_freedom)

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pepbayes.arrays import Ints
+from pepbayes.arrays import Floats, Ints
 from pepbayes.data.design import Design
 from pepbayes.errors import DataError
 from pepbayes.glm import notes, search
@@ -118,6 +118,19 @@ class GLMEngine:
         sizes = map(len, np.array_split(np.empty(job.settings.draws), BATCHES))
         quantiles = [(random.permutation(size) + random.random(size)) / size for size in sizes]
         return self._posterior(mixture.models[pick(mixture.prob, np.concatenate(quantiles))], job)
+
+    def estimates(self, models: Models) -> Floats:
+        data, units = self._prepared
+        coefficients = np.zeros((len(models), len(data.x)))
+        for row, model in zip(coefficients, models, strict=True):
+            columns = columns_of(data, model)
+            beta = fit_columns(data, columns, data.y).beta
+            row[units.position[columns]] = beta / units.scale[columns]
+        return coefficients[:, 1:]
+
+    def column_sd(self) -> Floats:
+        units = self._prepared[1]
+        return units.scale[np.argsort(units.position)][1:]
 
     def _posterior(self, models: Models, job: Job) -> Posterior:
         (data, units), source = self._prepared, self._source

@@ -7,8 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from pepbayes.errors import OptionError, listing, suggestion
 from pepbayes.results.intervals import FEWEST_DRAWS, interval, run_means
 from pepbayes.search.outcome import BATCHES, Posterior, batch_error, jackknife_error
+from pepbayes.space.terms import Term
 
 
 def coefficient_names(columns: Sequence[str]) -> pd.Index:
@@ -17,6 +19,15 @@ def coefficient_names(columns: Sequence[str]) -> pd.Index:
     while intercept in columns:
         intercept = f"({intercept})"
     return pd.Index([intercept, *columns], name="column")
+
+
+def position(column: str, columns: Sequence[str], terms: Sequence[Term]) -> int:
+    """Where a named column stands among `coefficient_names`."""
+    if column in (names := list(coefficient_names(columns))):
+        return names.index(column)
+    if own := [columns[j] for term in terms if term.name == column for j in term.columns]:
+        raise OptionError(f"{column!r} is a term. Name one of its columns: {listing(own)}.")
+    raise OptionError(f"The fit has no column {column!r}.{suggestion(str(column), names)}")
 
 
 def coefficient_table(posterior: Posterior, names: pd.Index, level: float) -> pd.DataFrame:

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pepbayes.arrays import Floats
 from pepbayes.data import NewRows
 from pepbayes.errors import DataError, OptionError
-from pepbayes.options import check_choice, check_number
+from pepbayes.options import check_choice, check_count, check_number
 from pepbayes.parallel import Workers
 from pepbayes.progress import announce_compilation
 from pepbayes.results import coefficients, draws, prediction, storage, summary
@@ -104,6 +105,22 @@ class Fit(Selection):
         names = coefficients.coefficient_names(self.problem.columns)
         return coefficients.coefficient_table(self._posterior(model), names, level)
 
+    def model_estimates(self, top: int = 10) -> pd.DataFrame:
+        """Maximum likelihood slopes in each of `models(top)`, by column; 0 where a model lacks one.
+
+        They need no draws. Under separation only their signs have a meaning.
+        """
+        check_count("top", top)
+        with announce_compilation(self._job.progress):
+            slopes = self.problem.engine.estimates(self.outcome.models[:top])
+        return pd.DataFrame(slopes, columns=pd.Index(self.problem.columns, name="column"))
+
+    @property
+    def column_sd(self) -> pd.Series:
+        """The standard deviation of each column, with rows weighted as in the fit."""
+        index = pd.Index(self.problem.columns, name="column")
+        return pd.Series(self.problem.engine.column_sd(), index, name="column_sd")
+
     def ratios(self, level: float = 0.95, model: Model = "average") -> pd.DataFrame:
         """Odds ratios (binomial) or rate ratios (Poisson) for one unit of each column.
 
@@ -165,6 +182,20 @@ class Fit(Selection):
         rows = self._rows(new, model, response=True)
         return prediction.log_predictive_density(self.family, self._posterior(model), rows)
 
+    def residuals(self, data: Any = None, *, model: Model = "average") -> pd.DataFrame:
+        """`observed`, `fitted`, `weight` and the Pearson `residual` of each complete row.
+
+        The first two are for one trial or one unit of exposure, and `weight` is the trials, exposure
+        or precision weight. A linear model's residual is sqrt(weight) (observed - fitted), in the
+        response's units. Binomial and Poisson fitted values rest on at most 1,000 of the draws.
+
+        Args:
+            data: A table with the response; by default the rows that were fitted.
+            model: See the class.
+        """
+        rows = self._rows(data, model, response=True)
+        return prediction.residuals(self.family, self._posterior(model), rows)
+
     def _rows(self, new: Any, model: Model, response: bool) -> NewRows:
         if new is not None:
             return self.problem.encoder.encode(
@@ -181,6 +212,12 @@ class Fit(Selection):
         The parameters are sigma and g, or delta, as the prior has them.
         """
         return draws.tables(self.problem, self._posterior(model))
+
+    def coefficient_draws(self, column: str, model: Model = "average") -> tuple[float, Floats]:
+        """The probability that a column is in the model, and its coefficient's draws when it is."""
+        position = coefficients.position(column, self.problem.columns, self.problem.space.terms)
+        posterior = self._posterior(model)
+        return float(posterior.inclusion[position]), posterior.coefficients[:, [position]].data
 
     def to_arviz(self, model: Model = "average") -> xarray.DataTree:
         """The draws as a tree with a "posterior" group, which ArviZ's functions take."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from pepbayes.results.intervals import interval, run_means
 from pepbayes.search.outcome import Posterior, batch_error
 
 _CELLS_A_BLOCK = 2**21
+_DRAWS_FOR_RESIDUALS = 1000
 _LARGEST_LOG_RATE = 300.0  # far beyond any count, and short of overflow in a variance
 
 
@@ -83,6 +85,25 @@ def log_predictive_density(family: Family, posterior: Posterior, rows: NewRows) 
         mean = density.mean(axis=1)
         out[:, block] = top[:, 0] + np.log(mean), batch_error(run_means(density)) / mean
     return pd.DataFrame(out.T, index=rows.index, columns=["log_density", "error"])
+
+
+def residuals(family: Family, posterior: Posterior, rows: NewRows) -> pd.DataFrame:
+    """See `Fit.residuals`."""
+    assert rows.y is not None
+    _require_weights(family, rows)
+    if family == "gaussian":
+        observed, variance = rows.y, np.ones(len(rows.y))
+        fitted = posterior.mean[0] + rows.x @ posterior.mean[1:] + rows.offset
+    else:
+        step = -(-len(posterior.models) // _DRAWS_FOR_RESIDUALS)
+        thinned = replace(posterior, coefficients=posterior.coefficients[::step])
+        observed, fitted = rows.y / rows.weights, np.zeros(len(rows.y))
+        for block, eta in _linear_predictors(thinned, rows):
+            fitted[block] = _rate(family, eta).mean(axis=1)
+        variance = fitted * (1 - fitted) if family == "binomial" else fitted
+    residual = (observed - fitted) * np.sqrt(rows.weights / np.maximum(variance, 1e-100))
+    table = {"observed": observed, "fitted": fitted, "weight": rows.weights, "residual": residual}
+    return pd.DataFrame(table, rows.index)[rows.usable & (rows.weights > 0)]
 
 
 def _require_weights(family: Family, rows: NewRows) -> None:

@@ -7,11 +7,13 @@ from typing import Protocol
 
 import numpy as np
 
+from pepbayes.arrays import Floats
 from pepbayes.options import check_count, check_number
 from pepbayes.parallel import Workers
 from pepbayes.search.checkpoint import Checkpoint
 from pepbayes.search.outcome import Mixture, Outcome, Posterior
 from pepbayes.space.model_space import ModelSpace
+from pepbayes.space.models import Models
 
 
 @dataclass(frozen=True)
@@ -68,3 +70,9 @@ class Engine(Protocol):
 
     def within(self, mixture: Mixture, job: Job) -> Posterior:
         """The coefficients' posterior under given models, often just one."""
+
+    def estimates(self, models: Models) -> Floats:
+        """Maximum likelihood slopes, (models, the design's columns); 0 where a model lacks one."""
+
+    def column_sd(self) -> Floats:
+        """The standard deviation of each of the design's columns, weighted as the rows are."""
