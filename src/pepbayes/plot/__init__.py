@@ -1,1 +1,19 @@
 """Plots of a fit. Each draws on the matplotlib axes `ax`, or on a new figure, and returns them."""
+
+from pepbayes.plot.chains import convergence
+from pepbayes.plot.checks import calibration, residuals
+from pepbayes.plot.effects import coefficients, posterior
+from pepbayes.plot.models import model_map, model_size
+from pepbayes.plot.terms import inclusion, prior_sensitivity
+
+__all__ = [
+    "calibration",
+    "coefficients",
+    "convergence",
+    "inclusion",
+    "model_map",
+    "model_size",
+    "posterior",
+    "prior_sensitivity",
+    "residuals",
+]

@@ -13,15 +13,16 @@ from pepbayes.results.summary import printable
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PURPLE, SKY, BLACK = "#CC79A7", "#56B4E9", "#222222"
-GREY, LIGHT_GREY = "#6E6E6E", "#E4E4E4"
+GREY, MID_GREY, LIGHT_GREY = "#6E6E6E", "#B4B4B4", "#E4E4E4"
 COLOURS = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY, BLACK)
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 
 WIDTH, HEIGHT = 6.4, 3.8  # inches
 # Properties for any text that holds a user's words, in which `$` must not start mathematics.
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+GUIDE: dict[str, Any] = {"color": GREY, "lw": 0.8, "ls": (0, (4, 3)), "zorder": 1.5}
 
-_ROW_HEIGHT = 0.27
+_ROW_HEIGHT = 0.29
 _MARGINS = 1.3
 _LINE = 26  # characters
 
@@ -51,7 +52,7 @@ def shorten(name: str, most: int = 2 * _LINE) -> str:
 def name_rows(ax: Axes, names: Sequence[str], total: int | None = None, of: str = "terms") -> None:
     """Name the rows 0, 1, ... from the top, and say so if they are only some of `total`."""
     labels = [_wrap(shorten(name)) for name in names]
-    ax.set_yticks(range(len(names)), labels, linespacing=0.9, **PLAIN)
+    ax.set_yticks(range(len(names)), labels, linespacing=1.0, **PLAIN)
     for label in ax.get_yticklabels():
         if "\n" in label.get_text():
             label.set_fontsize("small")
@@ -67,6 +68,32 @@ def _wrap(text: str) -> str:
     if len(text) <= _LINE or not lines:
         return text
     return "\n".join(lines if len(lines) == 2 else [text[:_LINE], text[_LINE:]])
+
+
+def note_rows(ax: Axes, notes: Sequence[str], heading: str = "") -> None:
+    """A column of short notes to the right of the rows."""
+    look: dict[str, Any] = {"xytext": (36, 0), "textcoords": "offset points", "ha": "right"}
+    look |= {"size": "small", "color": GREY, **PLAIN}
+    for row, note in enumerate(notes):
+        ax.annotate(note, (1, row), xycoords=("axes fraction", "data"), va="center", **look)
+    if heading:
+        ax.annotate(heading, (1, 1), xycoords="axes fraction", va="bottom", **look)
+
+
+def probability(value: float, decimals: int = 2) -> str:
+    """A probability that rounding does not turn into a certainty."""
+    least = 10.0**-decimals
+    if 0 < value < least / 2:
+        return f"<{least:.{decimals}f}"
+    return f">{1 - least:.{decimals}f}" if value > 1 - least / 2 else f"{value:.{decimals}f}"
+
+
+def guide(ax: Axes, *, x: float | None = None, y: float | None = None) -> None:
+    """A dashed line to judge values against."""
+    if x is not None:
+        ax.axvline(x, **GUIDE)
+    if y is not None:
+        ax.axhline(y, **GUIDE)
 
 
 def legend(ax: Axes, columns: int = 3, **options: Any) -> None:

@@ -1,0 +1,73 @@
+"""Which terms a plot or a table shows, when there are too many for all."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pepbayes.errors import OptionError
+from pepbayes.options import check_count
+from pepbayes.results.fit import Fit
+from pepbayes.space.terms import find_terms
+
+TOP = 25
+
+
+def check_fit(fit: Any) -> None:
+    """Refuse anything but the result of a selection."""
+    if not isinstance(fit, Fit):
+        raise OptionError(f"This needs the result of pb.select, not a {type(fit).__name__}.")
+
+
+def chosen_terms(fit: Fit, top: int | None, terms: Sequence[str] | None = None) -> list[int]:
+    """Positions of the named terms, or else of the `top` likeliest.
+
+    Kept terms come first, but leave at least half of the places to the free ones.
+    """
+    check_fit(fit)
+    space = fit.problem.space
+    if terms is not None:
+        if not len(terms):
+            raise OptionError("terms is empty. Name at least one, or leave it out.")
+        return list(dict.fromkeys(find_terms(space.terms, terms)))
+    order = np.lexsort((-fit.outcome.log_odds, -fit.outcome.inclusion))
+    free = [space.free[i] for i in order]
+    if top is None:
+        return [*space.kept, *free]
+    check_count("top", top)
+    return [*space.kept[: max(top // 2, top - len(free))], *free][:top]
+
+
+def chosen_columns(fit: Fit, top: int | None, terms: Sequence[str] | None = None) -> list[int]:
+    """Positions in the design of the columns of `chosen_terms`: at most `top`, unless named.
+
+    Where they do not all fit, the terms with the most columns give up their last ones.
+    """
+    chosen = [fit.problem.space.terms[j].columns for j in chosen_terms(fit, top, terms)]
+    if terms is not None or top is None:
+        return [column for columns in chosen for column in columns]
+    likely = np.array([len(columns) for columns in chosen[: len(fit.median_model)]], int)
+    each = int(likely.max(initial=top))
+    while each > 1 and np.minimum(likely, each).sum() > top:
+        each -= 1
+    cut = each if each < likely.max(initial=0) else None
+    return [column for columns in chosen for column in columns[:cut]][:top]
+
+
+def compared_terms(comparison: pd.DataFrame, top: int | None) -> tuple[pd.DataFrame, np.ndarray]:
+    """The probabilities of the `top` terms of a `compare_priors` table, and which change verdict.
+
+    Those that do have the first claim to a place. The order is by mean probability.
+    """
+    if not isinstance(comparison, pd.DataFrame) or "verdict_changes" not in comparison:
+        raise OptionError("A comparison must be the table that pb.compare_priors returns.")
+    if top is not None:
+        check_count("top", top)
+    table = comparison.drop(columns="verdict_changes")
+    changes, mean = comparison["verdict_changes"].to_numpy(bool), table.mean(axis=1).to_numpy()
+    shown = np.lexsort((-mean, ~changes))[:top]
+    shown = shown[np.argsort(-mean[shown], kind="stable")]
+    return table.iloc[shown], changes[shown]

@@ -1,0 +1,125 @@
+"""The posterior over models: what the best ones hold, and how large models are."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
+from matplotlib.ticker import MaxNLocator
+
+from pepbayes.arrays import Floats
+from pepbayes.options import check_count
+from pepbayes.plot import style
+from pepbayes.plot.choice import TOP, check_fit, chosen_terms
+from pepbayes.results.fit import Fit
+from pepbayes.space.model_space import ModelSpace
+from pepbayes.space.models import sizes
+
+_MOST_TO_LIST = 2**19
+
+
+def model_map(
+    fit: Fit,
+    ax: Axes | None = None,
+    *,
+    models: int = 50,
+    top: int | None = TOP,
+    terms: Sequence[str] | None = None,
+) -> Axes:
+    """The best models side by side, as wide as they are probable, with their coefficients' signs.
+
+    A sign is that of the maximum likelihood estimate in that model. A term of several columns has
+    none, because its signs would depend on how it is coded.
+
+    Args:
+        fit: The result of `pb.select`.
+        ax: The axes to draw on; by default those of a new figure.
+        models: How many of the most probable models to show.
+        top: How many of the likeliest terms to show; all if None.
+        terms: Show these terms instead, in this order.
+    """
+    positions = chosen_terms(fit, top, terms)
+    check_count("models", models)
+    shown = [fit.problem.space.terms[j] for j in positions]
+    best, slopes = fit.models(models), fit.model_estimates(models).to_numpy()
+    held = np.array([[term.name in model for term in shown] for model in map(set, best["terms"])])
+    signs = np.sign(slopes[:, [term.columns[0] for term in shown]])
+    signs *= [len(term.columns) == 1 for term in shown]
+    edges = np.append(0, best["prob"].cumsum())
+    total, widths = edges[-1], np.diff(edges)
+
+    ax = style.axes(ax, len(shown))
+    for sign, colour, label in (
+        (1, style.BLUE, "Positive"),
+        (-1, style.ORANGE, "Negative"),
+        (0, style.MID_GREY, "In, with no single sign"),
+    ):
+        model, row = np.nonzero(held & (signs == sign))
+        if len(row):
+            x, y = edges[model[:, None] + [0, 1, 1, 0]], row[:, None] + [-0.42, -0.42, 0.42, 0.42]
+            ax.add_collection(PolyCollection(list(np.dstack([x, y])), fc=colour, lw=0, label=label))
+    # Dividers between slivers would hide the slivers.
+    ax.vlines(edges[1:-1][widths[:-1] > total / 150], -1, len(shown), "white", lw=0.4)
+    ax.hlines(range(len(shown)), 0, total, style.LIGHT_GREY, lw=0.6, zorder=0.5)
+    count = f"{len(best):,} best models" if len(best) > 1 else "best model"
+    ax.set(xlim=(0, total), xlabel=f"Cumulative probability of the {count}")
+    ax.locator_params(axis="x", nbins=5)
+    # The sign of a two-level factor is that of one level, which its column names.
+    names = [fit.problem.columns[t.columns[0]] if len(t.columns) == 1 else t.name for t in shown]
+    style.name_rows(ax, names, len(fit.terms))
+    if held.any():
+        style.legend(ax)
+    return ax
+
+
+def model_size(fit: Fit, ax: Axes | None = None) -> Axes:
+    """The posterior of the number of free terms, with numerical errors, against its prior.
+
+    Sizes far in the tails are left out. The prior is drawn where it is known exactly: when terms
+    are interchangeable or the models are few enough to list. Otherwise its mean is given.
+    """
+    check_fit(fit)
+    prob, error = fit.outcome.size_prob, fit.outcome.size_error
+    low, high = prob.cumsum().searchsorted([0.0005, 0.9995])
+    size = np.arange(max(low - 3, 0), min(high + 4, len(prob)))
+    ax = style.axes(ax)
+    mean = prob @ np.arange(len(prob))
+    ax.bar(size, prob[size], 0.8, color=style.SKY, label=f"Posterior, mean {mean:,.1f}")
+    label = f"Prior, mean {fit.prior_inclusion.sum() - len(fit.kept):,.1f}"
+    if (prior := _prior_of_size(fit.problem.space)) is None:
+        ax.plot([], [], " ", label=label)
+    else:
+        values = np.pad(prior, (0, len(prob)))[size]
+        marker = "D" if len(size) <= 50 else ""
+        ax.plot(
+            size, values, marker=marker, ms=4, mfc="white", color=style.BLACK, lw=1, label=label
+        )
+    if error.max() > prob.max() / 500:
+        ends = np.clip(prob[size] + np.outer([-2, 2], error[size]), 0, 1)
+        ax.vlines(size, *ends, style.BLACK, lw=1.2, label="± 2 Monte Carlo errors")
+    besides = ", besides the kept ones" if fit.kept else ""
+    ax.set(xlabel=f"Terms in the model{besides}", ylabel="Probability", ylim=(0, None))
+    ax.set_xlim(size[0] - 0.7, size[-1] + 0.7)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    style.legend(ax)
+    return ax
+
+
+def _prior_of_size(space: ModelSpace) -> Floats | None:
+    rules, p = space.rules, space.n_free
+    narrow = np.sort(rules.width)[::-1][: rules.max_size].sum() <= rules.max_width
+    if p and narrow and not space.has_parents and np.ptp(rules.log_in) == 0:
+        # All C(p, s) models of size s have the prior weight of the one with the first s terms.
+        size = np.arange(rules.max_size + 1)
+        first = np.where(size[:-1] < size[:, None], size[:-1].astype(np.int32), np.int32(-1))
+        log_choose = np.append(0, np.log((p - size[:-1]) / size[1:]).cumsum())
+        log_weight = log_choose + space.log_prior(first)
+    elif space.count_up_to(_MOST_TO_LIST) < _MOST_TO_LIST:
+        models = space.list_models()
+        size, log_weight = sizes(models), space.log_prior(models)
+    else:
+        return None
+    weight = np.bincount(size, np.exp(log_weight - log_weight.max()))
+    return weight / weight.sum()

@@ -1,0 +1,138 @@
+"""What a fit found, in words for a reader who is not a statistician."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pepbayes.plot.style import probability
+from pepbayes.results.fit import Fit
+
+_MOST_NAMED = 15
+_NOTABLE_LOG_BF = np.log(3)
+_GRADES = (
+    (0.95, "Very likely to matter", "above 0.95"),
+    (0.75, "Likely to matter", "0.75 to 0.95"),
+    (0.5, "More likely than not, but uncertain", "0.5 to 0.75"),
+    (0.25, "Less likely than not, but uncertain", "0.25 to 0.5"),
+)
+
+
+class Finding(NamedTuple):
+    """A statement in bold, its explanation, and the terms that it is about."""
+
+    lead: str
+    text: str = ""
+    terms: Sequence[str] = ()
+
+    @property
+    def named(self) -> Sequence[str]:
+        return self.terms[:_MOST_NAMED]
+
+    @property
+    def unnamed(self) -> int:
+        return len(self.terms[_MOST_NAMED:])
+
+
+def count(number: int, noun: str) -> str:
+    """Such as "1 term" or "1,200 terms"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def outcome(fit: Fit) -> str:
+    """What the model predicts."""
+    if fit.family == "binomial":
+        event = (
+            f"success in {fit.response}" if fit.event is None else f"{fit.response} = {fit.event}"
+        )
+        return f"the chance of {event}"
+    return f"the rate of {fit.response}" if fit.family == "poisson" else fit.response
+
+
+def headline(fit: Fit) -> str:
+    """The answer in a sentence."""
+    free = fit.inclusion.drop(fit.kept)
+    if free.empty:
+        return "Every term was kept in the model, so there was nothing to select."
+    likely, sure = int((free > 0.5).sum()), int((free > 0.95).sum())
+    aim = f"to help predict {outcome(fit)}" + (", beyond the kept terms" if fit.kept else "")
+    verb = "are" if likely > 1 else "is"
+    start = f"Of {count(len(free), 'candidate term')}, {likely or 'none'} {verb}"
+    if likely and sure == likely:
+        return f"{start} very likely {aim}."
+    return f"{start} more likely than not {aim}." + (
+        f" Of these, {sure} {'are' if sure > 1 else 'is'} very likely to." if sure else ""
+    )
+
+
+def findings(
+    fit: Fit, coefficients: pd.DataFrame | None, comparison: pd.DataFrame | None
+) -> list[Finding]:
+    """The terms by strength of support, their directions, and how settled all this is."""
+    found = _by_support(fit)
+    if fit.kept:
+        found.append(Finding("Kept in every model", "by choice, and so not tested:", fit.kept))
+    if coefficients is not None:
+        found += _directions(fit, coefficients)
+    best = fit.outcome.prob[0]
+    lead = "One model stands out." if best > 0.5 else "No single model is more likely than not."
+    text = (
+        f"The best has probability {probability(best)}. The results here average over all models."
+    )
+    found.append(Finding(lead, text))
+    if comparison is not None:
+        priors = comparison.shape[1] - 1
+        if changing := list(comparison.index[comparison["verdict_changes"]]):
+            text = f"for these, which are above 0.5 under only some of {priors} priors:"
+            found.append(Finding("The choice of prior matters", text, changing))
+        else:
+            text = f"The same terms are above 0.5 under all {priors} that were compared."
+            found.append(Finding("The priors agree.", text))
+    return found
+
+
+def _by_support(fit: Fit) -> list[Finding]:
+    rest = fit.inclusion.drop(fit.kept).sort_values(ascending=False, kind="stable")
+    log_bf, found = fit.inclusion_log_bf, []
+    likely = rest.index[rest > 0.75]
+    for least, lead, span in _GRADES:
+        if terms := list(rest.index[rest > least]):
+            found.append(Finding(lead, f"(probability {span}):", terms))
+        rest = rest[rest <= least]
+    if len(rest):
+        # A low probability may be the prior's doing, and is then no evidence against the term.
+        against = int((log_bf[rest.index] < -_NOTABLE_LOG_BF).sum())
+        text = f"(probability 0.25 or less; the data count against {against:,} of {len(rest):,}):"
+        found.append(Finding("Little support", text, list(rest.index)))
+    if assumed := [name for name in likely if log_bf[name] < _NOTABLE_LOG_BF]:
+        text = "The data did not so much as triple the odds of:"
+        found.append(Finding("Some of the support is the prior's.", text, assumed))
+    return found
+
+
+def _directions(fit: Fit, coefficients: pd.DataFrame) -> list[Finding]:
+    """Only of numeric terms in no interaction: other signs depend on coding or on another term."""
+    terms, likely = fit.problem.space.terms, set(fit.median_model)
+    interacting = {factor for term in terms if len(term.factors) > 1 for factor in term.factors}
+    plain = {
+        term.name
+        for term in terms
+        if term.name in likely
+        and not term.factors & interacting
+        and [fit.problem.columns[j] for j in term.columns] == [term.name]
+    }
+    ranked = fit.inclusion.sort_values(ascending=False, kind="stable").index
+    table = coefficients.loc[[name for name in ranked if name in plain]]
+    sides = {"up": table["lower_given"] > 0, "down": table["upper_given"] < 0}
+    return [
+        Finding(
+            f"Going {side}:",
+            f"with the other terms held equal, {outcome(fit)} goes {side} with higher values of",
+            list(table.index[clear]),
+        )
+        for side, clear in sides.items()
+        if clear.any()
+    ]

@@ -1,0 +1,217 @@
+"""The report's evidence: each section's tables and plots, and how to read them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pepbayes import plot
+from pepbayes.plot.checks import FEWEST_IN_A_GROUP
+from pepbayes.plot.choice import TOP, chosen_columns, chosen_terms, compared_terms
+from pepbayes.plot.style import probability
+from pepbayes.report.findings import count
+from pepbayes.report.parts import Cell, Paragraph, Part, Picture, Table
+from pepbayes.report.tables import rounded
+from pepbayes.results.fit import Fit
+from pepbayes.results.summary import bayes_factor_text, model_text
+
+_MODELS = 10
+_MOST_COLUMNS = 50
+
+
+def terms(fit: Fit) -> list[Part]:
+    """Inclusion. Every term is listed, so that a reader can look up their own."""
+    order = chosen_terms(fit, None)
+    first = chosen_terms(fit, TOP)
+    rest = [j for j in order if j not in first]
+    parts: list[Part] = [
+        Picture.of(
+            "Bar chart of the inclusion probability of each term",
+            "Bars are the probability that a term belongs in the model, given the data. Diamonds "
+            "are that probability before the data.",
+            partial(plot.inclusion, fit),
+            len(first),
+        ),
+        Table(
+            "The Bayes factor is how many times the data multiplied a term's odds: above 3 counts "
+            "for it, and below 0.33 against.",
+            _inclusion_columns(fit, first),
+        ),
+    ]
+    if rest:
+        caption = f"The other {count(len(rest), 'term')}"
+        parts.append(Table(caption, _inclusion_columns(fit, rest), folded=True))
+    return parts
+
+
+def _inclusion_columns(fit: Fit, positions: list[int]) -> dict[str, list[str]]:
+    table, kept = fit.inclusion_table().iloc[positions], set(fit.kept)
+
+    def texts(column: str) -> list[str]:
+        return ["kept" if name in kept else probability(p, 3) for name, p in table[column].items()]
+
+    columns = {
+        "Term": list(table.index),
+        "Probability": texts("inclusion"),
+        "Numerical error": [f"{error:.4f}" for error in table["inclusion_error"]],
+        "Before the data": texts("prior_inclusion"),
+        "Bayes factor": [bayes_factor_text(x) for x in fit.inclusion_log_bf.iloc[positions]],
+    }
+    if fit.inclusion_error.max() < 5e-5:
+        del columns["Numerical error"]
+    return columns
+
+
+def effects(fit: Fit, coefficients: pd.DataFrame) -> list[Part]:
+    """Coefficients, and odds or rate ratios."""
+    shown = np.array(chosen_columns(fit, _MOST_COLUMNS), int)
+    total = len(fit.problem.columns)
+    some = f" Shown: {len(shown)} of {total:,} columns." if len(shown) < total else ""
+    reading = [
+        "The averaged estimate counts a coefficient as 0 in the models that leave it out, so it is "
+        "pulled towards 0 where a term is in doubt. The estimate “if included” comes from the "
+        "other models alone."
+    ]
+    if any(column not in fit.terms for column in fit.problem.columns):
+        reading.append("A factor's coefficients compare its levels with the one not listed.")
+    if any(len(term.factors) > 1 for term in fit.problem.space.terms):
+        reading.append(
+            "In a model with an interaction, the coefficient of one of its parts applies where the "
+            "other is 0, or at its first level."
+        )
+    parts: list[Part] = [
+        Paragraph(" ".join(reading)),
+        Picture.of(
+            "Each coefficient with its 95% interval",
+            "Each coefficient is multiplied by the standard deviation of its column, so that "
+            "different units compare. “Incl.” is the inclusion probability.",
+            partial(plot.coefficients, fit),
+            len(chosen_columns(fit, TOP)),
+        ),
+        Table(
+            f"Coefficients for one unit of each column, with 95% intervals.{some}",
+            _estimate_columns(coefficients.iloc[[0, *(shown + 1)]], "mean"),
+        ),
+    ]
+    if fit.family != "gaussian":
+        what = "odds" if fit.family == "binomial" else "rate"
+        caption = (
+            f"{what.capitalize()} ratios, with 95% intervals: what one unit of a column "
+            f"multiplies the {what} by. A ratio of 1 is no change.{some}"
+        )
+        parts.append(Table(caption, _estimate_columns(fit.ratios().iloc[shown], "ratio")))
+    return parts
+
+
+def _estimate_columns(table: pd.DataFrame, name: str) -> dict[str, Sequence[Cell]]:
+    def texts(suffix: str) -> list[Cell]:
+        rows = table[[name + suffix, "lower" + suffix, "upper" + suffix]].to_numpy()
+        return [_estimate(*row) for row in rows]
+
+    return {"Column": list(table.index), "Averaged": texts(""), "If included": texts("_given")}
+
+
+def _estimate(centre: float, lower: float, upper: float) -> Cell:
+    """With digits enough to tell the ends of the interval apart."""
+    if np.isnan([centre, lower, upper]).any():
+        return "too rarely in"
+    size, width = max(abs(lower), abs(upper)), upper - lower
+    extra = int(np.log10(size / width)) if 0 < width < size < np.inf else 0
+    mean, low, high = (rounded(value, max(3, 2 + extra)) for value in (centre, lower, upper))
+    return mean, f"({low} to {high})"
+
+
+def models(fit: Fit) -> list[Part]:
+    """The best models, their map, and the size of models."""
+    best = fit.models(_MODELS)
+    columns = {
+        "Terms": [model_text(terms) for terms in best["terms"]],
+        "Probability": [probability(p, 3) if p >= 0.001 else f"{p:.1e}" for p in best["prob"]],
+        "Log Bayes factor": [f"{value:.2f}" for value in best["log_bf"]],
+    }
+    smallest = "the kept terms" if fit.kept else "the intercept"
+    return [
+        Picture.of(
+            "Map of the terms in the best models",
+            "Each column is one model, the best at the left, as wide as it is probable. Colour is "
+            "the sign of a term's estimate in that model; white means that the term is out.",
+            partial(plot.model_map, fit),
+            len(chosen_terms(fit, TOP)),
+        ),
+        Table(f"The best models. Bayes factors are against {smallest} alone.", columns),
+        Picture.of(
+            "Bar chart of the number of terms in the model",
+            "How many terms the model needs, after the data (bars) and before (line, where known).",
+            partial(plot.model_size, fit),
+        ),
+    ]
+
+
+def sensitivity(comparison: pd.DataFrame) -> list[Part]:
+    """Inclusion under each of the compared priors."""
+    table, _ = compared_terms(comparison, TOP)
+    columns: dict[str, Sequence[str]] = {"Term": list(table.index)}
+    columns |= {name: [probability(p) for p in values] for name, values in table.items()}
+    some = f" Shown: {len(table)} of {len(comparison):,} terms." * (len(table) < len(comparison))
+    return [
+        Picture.of(
+            "Inclusion probability of each term under each prior",
+            "The same analysis under several priors. Where the marks lie far apart, the data do "
+            "not settle the question.",
+            partial(plot.prior_sensitivity, comparison),
+            len(table),
+        ),
+        Table(f"Inclusion probabilities by prior.{some}", columns),
+    ]
+
+
+def checks(fit: Fit, data: Any) -> list[Part]:
+    """Residuals and calibration, in groups only: a point would give a row's response away."""
+    if data is None and fit.problem.design is None:
+        return [Paragraph("Not checked: this fit came from a file that holds none of its rows.")]
+    n = len(fit.residuals(data))
+    if n < 2 * FEWEST_IN_A_GROUP:
+        return [Paragraph(f"Not checked: with {count(n, 'row')}, groups would be too small.")]
+    source = "that were fitted" if data is None else "that were given for this check"
+    options = {"data": data, "points": False}
+    return [
+        Paragraph(
+            f"These plots use the {n:,} rows {source}, in groups with similar predictions. Rows "
+            "that a model was fitted to flatter it: expect new ones to agree less well."
+        ),
+        Picture.of(
+            "Observed against predicted values, in groups",
+            "If the predictions are right, the groups lie on the dashed line.",
+            partial(plot.calibration, fit, **options),
+        ),
+        Picture.of(
+            "Residuals against fitted values, in groups",
+            "A curve in the points, or a band that widens, suggests something that the model misses."
+            + " The band should reach from about -1 to 1." * (fit.family != "gaussian"),
+            partial(plot.residuals, fit, **options),
+        ),
+    ]
+
+
+def chains(fit: Fit) -> list[Part]:
+    """Convergence of a sampled fit."""
+    return [
+        Paragraph(
+            f"Models were sampled by {fit.settings.chains} independent chains, and the result can "
+            "be trusted only if they agree."
+        ),
+        Picture.of(
+            "Trace of each chain",
+            "The chains should overlap, without trends, and R-hat should be close to 1.",
+            partial(plot.convergence, fit),
+        ),
+        Picture.of(
+            "Each chain's inclusion shares, less those of all chains",
+            "One mark for each term and chain. Marks far from 0 would mean that chains disagree.",
+            partial(plot.convergence, fit, show="inclusion"),
+        ),
+    ]
