@@ -17,10 +17,11 @@ import numpy as np
 
 from pepbayes.arrays import Bools, Floats, Ints
 from pepbayes.glm import rows
+from pepbayes.glm.compiled import pasted, routine
 from pepbayes.glm.data import Data
 from pepbayes.glm.fit import Work, blend, cholesky, climb, solve_transposed
 from pepbayes.glm.imaginary import Imaginary
-from pepbayes.jit import hot_part, kernel, part, uniform
+from pepbayes.jit import hot_part, kernel, uniform
 
 _FREEDOM = 8  # of the t law
 _NORMAL_ENOUGH = 1e-4  # a `roughness` at which the normal law's mean is off by under 0.005 sd
@@ -77,7 +78,7 @@ def draw_coefficients(
             out[i, j] = at.work.beta[j]
 
 
-@part
+@pasted
 def _find_mode(data: Data, at: Slicer, columns: Ints, power: float) -> float:
     """Set the centre and curvature for the response work.z; return how far from normal it is.
 
@@ -85,7 +86,7 @@ def _find_mode(data: Data, at: Slicer, columns: Ints, power: float) -> float:
     (Firth 1993). The roughness is the sum of h_i var(eta_i), about d^2 over the information.
     """
     work, d, n = at.work, len(columns), len(data.y)
-    leverage, roughness = work.spare[3], 0.0
+    variance, leverage, roughness = work.spare[2], work.spare[3], 0.0
     for i in range(n):
         at.z[i], leverage[i] = work.z[i], d * data.w[i] / data.W
     for attempt in range(6):
@@ -93,7 +94,7 @@ def _find_mode(data: Data, at: Slicer, columns: Ints, power: float) -> float:
             work.z[i] = at.z[i] + leverage[i] / (2 * power)
             at.w[i] = data.w[i] + (0.0 if data.poisson else leverage[i] / power)
         climb(data, work, columns, at.w, work.guesses[0], rows.total(at.z), 1e-6 / power, 0.0, 0.0)
-        variance = _variances(data, at, columns)
+        _fill_variances(data, at, columns, variance)
         roughness = 0.0
         for i in range(n):
             leverage[i] = work.v[i] * variance[i]
@@ -107,10 +108,10 @@ def _find_mode(data: Data, at: Slicer, columns: Ints, power: float) -> float:
     return min(roughness, 1e3)
 
 
-@hot_part
-def _variances(data: Data, at: Slicer, columns: Ints) -> Floats:
+@routine
+def _fill_variances(data: Data, at: Slicer, columns: Ints, variance: Floats) -> None:
     """x_i' H^-1 x_i for each row, from the last fit's factor of H."""
-    factor, variance = at.work.factor, at.work.spare[2]
+    factor = at.work.factor
     for j in range(len(columns)):
         row, x = at.solved[j], data.x[columns[j]]
         for i in range(len(row)):
@@ -123,7 +124,6 @@ def _variances(data: Data, at: Slicer, columns: Ints) -> Floats:
         for i in range(len(row)):
             row[i] *= scale
             variance[i] = (variance[i] if j else 0.0) + row[i] * row[i]
-    return variance
 
 
 @hot_part
@@ -131,7 +131,7 @@ def _normal(random: np.ndarray) -> float:
     return math.sqrt(-2 * math.log1p(-uniform(random))) * math.cos(2 * math.pi * uniform(random))
 
 
-@hot_part
+@routine
 def _place(at: Slicer, d: int, u: Floats) -> None:
     beta = at.work.beta
     for j in range(d):
@@ -141,7 +141,7 @@ def _place(at: Slicer, d: int, u: Floats) -> None:
         beta[j] += at.centre[j]
 
 
-@part
+@routine
 def _height(data: Data, at: Slicer, columns: Ints, power: float, u: Floats) -> float:
     """The log density at u, less that of the t law."""
     work, d, b = at.work, len(columns), at.work.spare[0]
@@ -156,7 +156,7 @@ def _height(data: Data, at: Slicer, columns: Ints, power: float, u: Floats) -> f
     return value + (_FREEDOM + d) / 2 * math.log1p(rows.dot(u[:d], u[:d]) / _FREEDOM)
 
 
-@hot_part
+@pasted
 def _slice(data: Data, at: Slicer, columns: Ints, power: float, height: float) -> float:
     """One step: draw the t law's scale given u, then slice along an ellipse through u."""
     d, random, u = len(columns), at.random, at.u

@@ -27,7 +27,7 @@ from pepbayes.space.models import Models, term_totals, to_indicators
 BUDGET_SECONDS = 10.0  # of one core, judged from sizes
 SMALL_SAMPLE = 30  # up to this size the quick score is not worth checking
 _MOST_DRAWS = 2**15
-_FEWEST_SCORED, _MOST_SCORED = 32, 512
+_FEWEST_SCORED, _MOST_SCORED = 64, 256
 _MOST_WEIGHED = 2**15  # models that enter the errors
 _MOST_TERMS_REGRESSED = 200
 _NEGLIGIBLE = 1e-5
@@ -66,12 +66,18 @@ class Candidates:
         return chosen, Gaps(evidence, models, prob, reference, count, random, job)
 
 
+def _allowed(found: Candidates, job: Job) -> float:
+    """The error allowed in a log Bayes factor: less where it is the whole answer."""
+    return job.settings.precision * (4 if len(found.models) > 2 else 1)
+
+
 class Check(NamedTuple):
-    """What the check found. Both errors include its own Monte Carlo noise."""
+    """What the check found. Its errors include its own Monte Carlo noise."""
 
     passed: bool
     gap: float  # the largest difference in a log Bayes factor
-    log_bf_error: float
+    log_weight: Floats  # the log posterior of each model checked, ascending
+    log_bf_error: Floats  # the largest error among that model and the more probable ones
     spread: float  # the typical error of a log Bayes factor between probable models
     draws: int
     effective_share: float
@@ -91,14 +97,23 @@ def check(evidence: PEPEvidence, found: Candidates, job: Job) -> Check:
     gap, noise = np.abs(against_reference[0]), jackknife_error(against_reference[1:])
     others = np.isin(chosen, probable) & (chosen != ranked[0])
     against_best = values[:, others] - values[:, :1]
-    squares = against_best[0] ** 2 + jackknife_error(against_best[1:]) ** 2
-    spread = float(np.sqrt(squares.sum() / max(others.sum(), 1)))
+    squares = np.array([against_best[0], jackknife_error(against_best[1:])]) ** 2
+    seen, chance = squares.sum(axis=1) / max(others.sum(), 1)
+    spread = float(np.sqrt(seen + chance))
     # An inclusion probability is off by at most spread * sqrt(p (1 - p)), by Cauchy-Schwarz.
-    allowed = settings.precision * (4 if len(found.models) > 2 else 1)
-    passed = (gap - 2 * noise).max() <= allowed and noise.max() <= allowed
-    passed = passed and spread <= settings.precision
-    error = float(np.hypot(gap, noise).max())
-    return Check(bool(passed), float(gap.max()), error, spread, gaps.draws, gaps.effective_share())
+    close = spread <= 2 * settings.precision and seen - chance <= settings.precision**2
+    allowed = _allowed(found, job)
+    shown = (gap - 2 * noise).max() <= allowed and noise.max() <= 2 * allowed
+    error = np.where(chosen == 0, spread, np.hypot(gap, noise))
+    return Check(
+        bool(close and shown),
+        float(gap.max()),
+        (found.score + found.log_prior)[chosen][::-1],
+        np.maximum.accumulate(error)[::-1],
+        spread,
+        gaps.draws,
+        gaps.effective_share(),
+    )
 
 
 class Correction(NamedTuple):
@@ -114,7 +129,7 @@ class Correction(NamedTuple):
 
 
 def correct(evidence: PEPEvidence, found: Candidates, n_terms: int, job: Job) -> Correction:
-    """Estimate every gap, until the inclusion probabilities have a quarter of the precision."""
+    """Estimate every gap, until the inclusion probabilities have a third of the precision."""
     first = _correct_once(evidence, found, found, n_terms, job)
     moved = Candidates(
         found.models, found.score + first.gap, found.log_prior, found.log_mass + first.gap
@@ -130,24 +145,29 @@ def _correct_once(
     precision, count = job.settings.precision, 16 if evidence.score.nodes > 1 else 8
     typical = np.average(widths(evidence.data, guide.models), weights=guide.prob)
     seconds = 2 * BATCHES * count * seconds_per_fit(evidence.data, typical)
-    most = int(np.clip(BUDGET_SECONDS / 8 / seconds, _FEWEST_SCORED, _MOST_SCORED))
+    most = int(np.clip(BUDGET_SECONDS / 24 / seconds, _FEWEST_SCORED, _MOST_SCORED))
     chosen, gaps = guide.measure(evidence, _worth_scoring(guide, most, job), count, "correct", job)
     weighed = np.union1d(guide.ranked[: max(_MOST_WEIGHED, 2 * job.settings.top)], chosen)
     models = found.models[weighed]
 
-    affordable = min(_MOST_DRAWS, BUDGET_SECONDS / gaps.seconds_per_draw())
+    log_posterior, own = (found.score + found.log_prior)[weighed], np.searchsorted(weighed, chosen)
     while True:
         trend = _Trend(found, guide, chosen[gaps.served], gaps.estimates()[:, gaps.served], n_terms)
         values = trend.gaps(weighed, slice(None))
         values -= values[:, :1]
         prob = shares(found.log_mass[weighed] + values[1:])
         error = jackknife_error([term_totals(models, row, n_terms) for row in prob]).max(initial=0)
-        best_error = jackknife_error(values[1:, np.searchsorted(weighed, chosen[0])])
-        needed = gaps.draws * max(4 * error / precision, best_error / precision) ** 2
+        best_error = jackknife_error(values[1:, own[0]])
+        corrected = log_posterior + values[0]
+        order = np.argsort(-corrected, kind="stable")
+        last = order[pick(prob[0, order], np.array(1 - 10 * _NEGLIGIBLE))]
+        active = (corrected[own] >= corrected[last]) | (chosen == 0) | (chosen == chosen[0])
+        affordable = min(_MOST_DRAWS, BUDGET_SECONDS / gaps.seconds_per_draw(active))
+        needed = gaps.draws * max(3 * error / precision, best_error / _allowed(found, job)) ** 2
         more = int(min(max(1.3 * needed, 2 * gaps.draws), 8 * gaps.draws, affordable)) - gaps.draws
         if needed <= gaps.draws or more < gaps.draws / 2:
             break
-        gaps.extend(more // BATCHES)
+        gaps.extend(more // BATCHES, active)
 
     blocks = np.array_split(np.arange(len(found.models)), 1 + len(found.models) // _MOST_WEIGHED)
     gap = np.concatenate([trend.gaps(block, slice(1))[0] for block in blocks])
@@ -232,10 +252,14 @@ class _Trend:
         position, measured = self._find(which)
         values = self._values[rows, position]
         if not measured.all():
-            values[:, ~measured] = self._coefficients[rows] @ self._features(which[~measured]).T
+            predicted = self._coefficients[rows] @ self._features(which[~measured]).T
+            margin = np.ptp(self._values[0]) / 2
+            low, high = self._values[0].min() - margin, self._values[0].max() + margin
+            values[:, ~measured] = predicted.clip(low, high)
         return values
 
     def scatter(self, which: Ints) -> Floats:
         if self._complete:
             return np.zeros(len(which))
-        return np.where(self._find(which)[1], 0, self._residual * self._scale(which))
+        predicted = np.minimum(self._residual * self._scale(which), np.ptp(self._values[0]))
+        return np.where(self._find(which)[1], 0, predicted)

@@ -15,8 +15,9 @@ import numpy as np
 
 from pepbayes.arrays import Floats, Ints
 from pepbayes.glm import rows
+from pepbayes.glm.compiled import pasted, routine
 from pepbayes.glm.data import Data
-from pepbayes.jit import hot_part, kernel, part
+from pepbayes.jit import kernel
 
 TOLERANCE = 1e-7  # on the Newton decrement, which is twice the distance from the supremum
 DEPENDENT = 1e-12  # the share of a column's sum of squares that the others must leave
@@ -55,7 +56,7 @@ def seconds_per_fit(data: Data, d: float) -> float:
     return 1e-6 + 1e-9 * (len(data.y) * (4 + 0.6 * d + 0.05 * d * d) + 0.5 * d**3)
 
 
-@hot_part
+@routine
 def link(data: Data, total: float) -> float:
     """The null model's intercept for a response with this total, kept inside the boundary."""
     if data.poisson:
@@ -63,7 +64,7 @@ def link(data: Data, total: float) -> float:
     return math.log(max(total, 1e-9) / max(data.W - total, 1e-9))
 
 
-@hot_part
+@routine
 def null_fit(data: Data, total: float) -> float:
     """L_0: the null model's fit to a response with this total."""
     value = total * math.log(total / data.W) if total > 0 else 0.0
@@ -72,7 +73,7 @@ def null_fit(data: Data, total: float) -> float:
     return value + ((data.W - total) * math.log1p(-total / data.W) if total < data.W else 0.0)
 
 
-@part
+@routine
 def cholesky(factor: Floats, d: int) -> int:
     """Factorise the lower triangle in place, with floored pivots. Return the rank."""
     rank = 0
@@ -89,7 +90,7 @@ def cholesky(factor: Floats, d: int) -> int:
     return rank
 
 
-@part
+@routine
 def solve_transposed(factor: Floats, d: int, values: Floats) -> None:
     """Replace values by L'^-1 values."""
     for j in range(d - 1, -1, -1):
@@ -98,7 +99,7 @@ def solve_transposed(factor: Floats, d: int, values: Floats) -> None:
             values[k] -= factor[j, k] * values[j]
 
 
-@hot_part
+@routine
 def _newton_step(work: Work, d: int) -> float:
     """Set step = H^-1 gradient, and return the decrement gradient' step."""
     decrement = 0.0
@@ -112,7 +113,7 @@ def _newton_step(work: Work, d: int) -> float:
     return decrement
 
 
-@hot_part
+@pasted
 def _evaluate(
     data: Data, work: Work, columns: Ints, w: Floats, shift: float, pull: float
 ) -> tuple[float, float]:
@@ -138,7 +139,7 @@ def _evaluate(
     return linear - cumulant + pulled, 1e-13 * (abs(linear) + cumulant + pulled)
 
 
-@part
+@routine
 def climb(
     data: Data,
     work: Work,
@@ -197,21 +198,21 @@ def climb(
     return value
 
 
-@hot_part
+@pasted
 def fit(data: Data, work: Work, columns: Ints, kind: int, tolerance: float) -> float:
     """L(work.z), started where the last fit of this kind (0 or 1) ended."""
     total = rows.total(work.z)
     return climb(data, work, columns, data.w, work.guesses[kind], total, tolerance, 0.0, 0.0)
 
 
-@hot_part
+@routine
 def blend(work: Work, share: float, first: Floats, other_share: float, other: Floats) -> None:
     """Make the response of the next fit a weighted sum of two."""
     for i in range(len(first)):
         work.z[i] = share * first[i] + other_share * other[i]
 
 
-@hot_part
+@pasted
 def rank(data: Data, work: Work, columns: Ints) -> int:
     """The number of linearly independent columns."""
     if data.independent:
@@ -220,7 +221,7 @@ def rank(data: Data, work: Work, columns: Ints) -> int:
     return cholesky(work.factor, len(columns))
 
 
-@hot_part
+@pasted
 def fit_likelihood(data: Data, work: Work, columns: Ints) -> tuple[float, bool]:
     """L(work.z), and whether z is separated, so that no beta attains it.
 

@@ -23,11 +23,12 @@ import numpy as np
 
 from pepbayes.arrays import Floats, Ints
 from pepbayes.glm import rows, scoring
+from pepbayes.glm.compiled import pasted, routine
 from pepbayes.glm.data import Data
 from pepbayes.glm.fit import TOLERANCE, Work, blend, climb, fit, link, work_space
 from pepbayes.glm.null import Powers
 from pepbayes.glm.polygon import Polygon, empty_polygon, invert, normalise
-from pepbayes.jit import hot_part, implements, kernel, part
+from pepbayes.jit import hot_part, implements, kernel
 
 _MOST_KNOTS = 128
 _DEPTH = 14.0  # how far below its peak, in logs, the density of a is followed
@@ -42,7 +43,7 @@ class Imaginary(NamedTuple):
     log_weight: Floats  # omega: the prior of (delta, y*) over the chance of drawing it
 
 
-@part
+@pasted
 def log_ratio(data: Data, work: Work, columns: Ints, delta: float, imaginary: Floats) -> float:
     """log R = (1 + 1/delta) L(z) - L(y*)/delta - (d/2) log(1 + delta), z = (delta y + y*)/(1 + delta)."""
     value = -len(columns) / 2 * math.log1p(delta)
@@ -136,7 +137,7 @@ def _log_mixing(data: Data, node: _Node, a: float) -> float:
     return a / 2 - (0.0 if data.poisson else b) - data.W * b / node.psi
 
 
-@part
+@routine
 def _saddle(data: Data, work: Work, anchor: Ints, node: _Node, a: float) -> float:
     """The log density of a at the saddle point; leaves theta in work.spare[2]."""
     pull = 1 / (1 + node.delta)
@@ -150,7 +151,7 @@ def _saddle(data: Data, work: Work, anchor: Ints, node: _Node, a: float) -> floa
     return _log_mixing(data, node, a) + top / share
 
 
-@part
+@pasted
 def _outline(data: Data, work: Work, anchor: Ints, node: _Node, polygon: Polygon) -> int:
     """Fit the polygon to the density of a: step outwards, then halve its worst sides."""
     knots, heights = polygon.knots, polygon.heights
@@ -175,7 +176,7 @@ def _outline(data: Data, work: Work, anchor: Ints, node: _Node, polygon: Polygon
     return count
 
 
-@hot_part
+@routine
 def _worst_side(polygon: Polygon, count: int, top: float) -> int:
     """The right end of the side that misplaces most mass, judged by its bends; -1 if none does."""
     knots, heights = polygon.knots, polygon.heights

@@ -20,8 +20,9 @@ from pepbayes.space.models import Models
 
 LEAST_EFFECTIVE_SHARE = 0.1
 _SECONDS_A_BLOCK = 0.05  # of one fit to each data set held at once; this bounds their memory too
-_MOST_ANCHORS = 24
-_TRIED_WITH_A_NEW_ANCHOR = 48
+_SECONDS_FOR_ANCHORS = 2.0  # judged from sizes
+_FEWEST_ANCHORS = 8
+_TRIED_WITH_A_NEW_ANCHOR = 24
 
 
 class _Group:
@@ -33,31 +34,36 @@ class _Group:
         posterior = np.exp(whole.node_shares[members])
         weight = whole.prob[members] + 1e-300
         mixed = 0.6 * weight / weight.sum() + 0.2 / len(members) + 0.2 * (members == members[0])
-        self._chances = node_chances((mixed[:, None] * posterior).sum(axis=0))
+        # Small powers are the noisy ones, so they get more than their share of the draws.
+        chances = (mixed[:, None] * posterior).sum(axis=0)
+        noisy = chances / (1 + whole.evidence.powers.delta)
+        self._chances = node_chances(chances / chances.sum() + noisy / noisy.sum())
         self._sums = np.full((2, len(members), BATCHES), -np.inf)  # of omega R, and of the control
         self._squares = np.full(len(members), -np.inf)
-        self.draws = 0
+        self.draws = np.zeros(len(members), np.int64)
 
-    def extend(self, count: int) -> None:
-        """Add `count` draws to each batch."""
-        whole, data = self._whole, self._whole.evidence.data
+    def extend(self, count: int, active: Bools) -> None:
+        """Add `count` draws to each batch, for the active members."""
+        whole, data, members = self._whole, self._whole.evidence.data, self.members[active]
         nodes, quantiles = stratified_nodes(self._chances, BATCHES, count, whole.random)
         step, parts = max(1, int(_SECONDS_A_BLOCK / whole.seconds_per_fit)), []
         for start in range(0, len(nodes), step):
             block = slice(start, start + step)
             drawn = self._proposal.draw(nodes[block], quantiles[block], whole.random)
             score, seconds = Score(drawn, data, len(drawn.y)), 2 * whole.seconds_per_fit
-            models = whole.models[self.members]
-            parts.append(apply(score.by_node, models, seconds * len(drawn.y), whole.job))
-        both = np.stack([np.hstack(parts), whole.node_shares[self.members][:, nodes]])
+            parts.append(
+                apply(score.by_node, whole.models[members], seconds * len(drawn.y), whole.job)
+            )
+        both = np.stack([np.hstack(parts), whole.node_shares[members][:, nodes]])
         both -= np.log(self._chances[nodes])
-        self._sums = np.logaddexp(self._sums, log_sum(both.reshape(2, -1, BATCHES, count)))
-        self._squares = np.logaddexp(self._squares, log_sum(2 * both[0]))
-        self.draws += len(nodes)
+        sums = log_sum(both.reshape(2, -1, BATCHES, count))
+        self._sums[:, active] = np.logaddexp(self._sums[:, active], sums)
+        self._squares[active] = np.logaddexp(self._squares[active], log_sum(2 * both[0]))
+        self.draws[active] += len(nodes)
 
     def keep(self, kept: Bools) -> None:
         self.members, self._sums = self.members[kept], self._sums[:, kept]
-        self._squares = self._squares[kept]
+        self._squares, self.draws = self._squares[kept], self.draws[kept]
 
     def effective_share(self) -> Floats:
         """Each member's effective sample size over the number of draws."""
@@ -102,7 +108,9 @@ class Gaps:
         self.served = np.zeros(len(models), np.bool_)
         self._exact = np.flatnonzero((self._widths == 1) & (not evidence.rough))
         waiting = np.arange(len(models))
-        while len(waiting) and len(self._groups) < _MOST_ANCHORS:
+        fits = BATCHES * count * (2 * _TRIED_WITH_A_NEW_ANCHOR + 6) + 30 * score.nodes
+        most = max(_FEWEST_ANCHORS, _SECONDS_FOR_ANCHORS / (fits * self.seconds_per_fit))
+        while len(waiting) and len(self._groups) < most:
             self._serve(waiting[: _TRIED_WITH_A_NEW_ANCHOR if self._groups else None], count)
             self.served[self._exact] = True
             waiting = np.flatnonzero(~self.served)
@@ -111,9 +119,11 @@ class Gaps:
 
     def _serve(self, members: Ints, count: int) -> None:
         group = _Group(self, members)
-        group.extend(count)
+        group.extend(count, np.ones(len(members), np.bool_))
         share = group.effective_share()
         near = share > min(LEAST_EFFECTIVE_SHARE, share[0] / 2)
+        # Every Bayes factor rests on the reference model, so it deserves better.
+        near &= (members != self._reference) | (share > share[0] / 2)
         near[0] = True
         group.keep(near)
         self._groups.append(group)
@@ -122,26 +132,18 @@ class Gaps:
     @property
     def draws(self) -> int:
         """The number of data sets drawn for the best model."""
-        return self._groups[0].draws
+        return int(self._groups[0].draws.max())
 
-    def _important(self) -> list[_Group]:
-        return [
-            group
-            for group in self._groups
-            if group is self._groups[0]
-            or self._reference in group.members
-            or self.prob[group.members].sum() > 1e-3
-        ]
-
-    def seconds_per_draw(self) -> float:
+    def seconds_per_draw(self, active: Bools) -> float:
         """What `extend` costs for each draw, judged from sizes."""
-        fits = sum(2 * len(group.members) + 6 for group in self._important())
-        return fits * self.seconds_per_fit
+        anchors = sum(active[group.members].any() for group in self._groups)
+        return (2 * active.sum() + 6 * anchors) * self.seconds_per_fit
 
-    def extend(self, count: int) -> None:
-        """Add `count` draws to each batch, for the reference model and all that hold some mass."""
-        for group in self._important():
-            group.extend(count)
+    def extend(self, count: int, active: Bools) -> None:
+        """Add `count` draws to each batch, for the active models."""
+        for group in self._groups:
+            if active[group.members].any():
+                group.extend(count, active[group.members])
 
     def effective_share(self) -> float:
         """The effective sample size over the number of draws, averaged over the posterior."""

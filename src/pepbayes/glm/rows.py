@@ -10,38 +10,42 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
 from pepbayes.arrays import Floats, Ints
-from pepbayes.jit import hot_part, part
+from pepbayes.glm.compiled import routine, summing
+from pepbayes.jit import hot_part
 
-# A sum runs in several lanes only if its terms may be reordered.
-summing = register_jitable(error_model="numpy", fastmath={"contract", "reassoc", "nsz"}, _nrt=False)
-
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
-_ATANH_SERIES = tuple(2 / (2 * k + 1) for k in range(15, -1, -1))
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+_ATANH_SERIES = tuple(2 / k for k in range(31, 0, -2))
 _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52 + 1023  # a sum with this holds a biased exponent in its lowest bits
 _ROWS_IN_CACHE = 1024
 
 
-def _power_of_two(_context: Any, rounded: Any) -> Any:
-    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        bits = builder.bitcast(arguments[0], context.get_value_type(types.int64))
-        return builder.bitcast(builder.shl(bits, bits.type(52)), arguments[0].type)
+@intrinsic
+def _two_to_the(_: Any, rounded: Any) -> Any:
+    """2^k, given k + _ROUNDER."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], context.get_value_type(types.int64))
+        return builder.bitcast(builder.shl(bits, bits.type(52)), values[0].type)
 
     return types.float64(types.float64), emit
 
 
-_two_to_the: Any = intrinsic(_power_of_two)
+@intrinsic
+def _polynomial(_: Any, series: Any, x: Any) -> Any:
+    """Horner's rule, highest power first, written out in full: a loop would not be vectorised."""
 
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value, *rest = (builder.extract_value(values[0], k) for k in range(len(series)))
+        for coefficient in rest:
+            product = builder.fmul(value, values[1], flags=["contract"])
+            value = builder.fadd(product, coefficient, flags=["contract"])
+        return value
 
-@hot_part
-def _polynomial(series: tuple[float, ...], x: float) -> float:
-    value = 0.0
-    for k in range(len(series)):
-        value = value * x + series[k]
-    return value
+    return types.float64(series, types.float64), emit
 
 
 @hot_part
@@ -54,7 +58,7 @@ def exp(x: float) -> float:
     return _polynomial(_EXP_SERIES, x - k * _LOG_2_HIGH - k * _LOG_2_LOW) * _two_to_the(rounded)
 
 
-@part
+@routine
 def moments(poisson: bool, eta: Floats, w: Floats, b: Floats, mean: Floats, v: Floats) -> None:
     """Fill b, mean and v with w b(eta), w b'(eta) and w b''(eta); b is e^eta or log(1 + e^eta)."""
     if poisson:
@@ -71,7 +75,7 @@ def moments(poisson: bool, eta: Floats, w: Floats, b: Floats, mean: Floats, v: F
         v[i] = weight * e * larger * larger
 
 
-@part
+@routine
 def combine(x: Floats, columns: Ints, beta: Floats, out: Floats) -> None:
     """out = X beta, where X holds the rows `columns` of x, and the first is all ones."""
     last = len(columns) - 1
@@ -138,7 +142,7 @@ def cross_products(x: Floats, columns: Ints, v: Floats, out: Floats) -> None:
                     out[j + 1, k + i] += lower[i]
 
 
-@part
+@routine
 def log_sum_exp(values: Floats) -> float:
     """log sum e^values; `values` is overwritten."""
     top = -np.inf

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pepbayes.arrays import Bools, Floats, Ints
+from pepbayes.glm.compiled import routine
 from pepbayes.glm.data import Data, widths
 from pepbayes.glm.fit import Work, rank, work_space
-from pepbayes.jit import hot_part, implements, kernel, part, uniform
+from pepbayes.jit import hot_part, implements, kernel, uniform
 from pepbayes.parallel import stop_flag
 from pepbayes.search import chain
 from pepbayes.space.models import Models
@@ -138,7 +139,7 @@ def _run_chain(walker: Walker, leg: chain.Leg) -> None:
     chain.run_chain(walker, leg)
 
 
-@part
+@routine
 def _score(walker: Walker) -> float:
     data, included, columns = walker.data, walker.included, walker.columns
     d, key, shift = data.term_start[0], walker.term_keys[-1], 0.0

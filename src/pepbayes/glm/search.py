@@ -44,7 +44,7 @@ def enumerate_models(
     log_prior = space.log_prior(models)
     found = Candidates(models, log_bf, log_prior, log_bf + log_prior)
     if (checked := _check(pep, found, job)) and checked.passed:
-        return _with_check(listing.summarise(space, models, log_bf, top), checked)
+        return _with_check(space, listing.summarise(space, models, log_bf, top), checked)
 
     fixed = correction.correct(pep, found, space.n_free, job)
     outcome = listing.summarise(space, models, log_bf + fixed.gap, top)
@@ -101,7 +101,7 @@ def sample_models(
     states = outcome.trace.models
     few = candidates(states[:: max(1, len(states) // _STATES_CHECKED)])[0]
     if (checked := _check(pep, few, job)) and checked.passed:
-        return _with_check(outcome, checked)
+        return _with_check(space, outcome, checked)
     found, position = candidates(states)
     fixed = correction.correct(pep, found, space.n_free, job)
     return _with_correction(_reweighted(outcome, found, position, fixed, job), fixed, found, job)
@@ -113,18 +113,20 @@ def _check(pep: PEPEvidence, found: Candidates, job: Job) -> Check | None:
     return correction.check(pep, found, job)
 
 
-def _with_check(outcome: Outcome, checked: Check) -> Outcome:
+def _with_check(space: ModelSpace, outcome: Outcome, checked: Check) -> Outcome:
     """Add the errors of the deterministic score to those of the search."""
 
     def widened(error: Floats, prob: Floats) -> Floats:
         own = checked.spread * np.sqrt(prob * (1 - prob).clip(0))
         return np.maximum(np.hypot(error, own), np.finfo(float).eps)
 
+    log_weight = outcome.log_bf + space.log_prior(outcome.models)
+    log_bf_error = np.interp(log_weight, checked.log_weight, checked.log_bf_error)
     return replace(
         outcome,
         inclusion_error=widened(outcome.inclusion_error, outcome.inclusion),
         size_error=widened(outcome.size_error, outcome.size_prob),
-        log_bf_error=checked.log_bf_error * (lists.sizes(outcome.models) > 0),
+        log_bf_error=log_bf_error * (lists.sizes(outcome.models) > 0),
         prob_error=np.hypot(outcome.prob_error, outcome.prob * checked.spread),
         details={
             **outcome.details,
