@@ -13,7 +13,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Fused multiply-adds only: full fast-math would break infinities. Kernels take their work space
 # as arguments, and without Numba's runtime they pass arrays around free of reference counting.
 # Numba miscompiles `:=`, so kernels do without it.
-_FLAGS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+_FLAGS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: F) -> F:

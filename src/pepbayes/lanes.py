@@ -61,7 +61,7 @@ def _row_address(context: Any, builder: Any, signature: Any, values: Any) -> Any
 
 @intrinsic
 def load(_: Any, array: Any, row: Any) -> Any:
-    """array[row]"""
+    """array[row]; of a flat array, the row'th run of `LANES` numbers."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load(_row_address(context, builder, signature, values), align=8)

@@ -144,11 +144,10 @@ class GaussianEngine:
         if self._training:
             run, seconds = self._training.run_chain, self._seconds_per_fit * space.n_free / 4
         else:
-            small = len(tested) <= scorer.MOST_COLUMNS_FOR_GRAM
-            gram = tested @ tested.T if small else np.empty((0, 0))
+            gram = scorer.gram_matrix(tested)
             run = partial(scorer.run, tested, gram, space.column_start, self._table())
             # Flips, then a few accepted ones: a guess, as that depends on the posterior.
-            seconds = 1e-6 + len(tested) * (1.5e-7 if small else 1e-7 + 2e-10 * tested.shape[1])
+            seconds = 1e-6 + len(tested) * (1.5e-7 if len(gram) else 1e-7 + 2e-10 * tested.shape[1])
         pairs = correlated_pairs(tested[:-1].T, space.column_start)
         sampler = sampling.Sampler(run, self._route.log_bf, pairs, seconds)
         outcome = sampling.sample(space, sampler, job)

@@ -70,7 +70,7 @@ class RatioRoute:
         return (spare > 0) / np.maximum(spare, 1)
 
     def estimates(self, contrasts: Floats, models: Models) -> tuple[Floats, Ints, Floats, Floats]:
-        """rho, columns, estimates and variance factors, as `least_squares.fill_estimates` has them."""
+        """rho, columns, estimates and variance factors: see `least_squares.fill_estimates`."""
         widths = self.widths(models)
         rho, columns = np.empty(len(widths)), np.full((len(widths), widths.max()), -1)
         estimate, factor = np.zeros((2, len(widths), len(contrasts) + widths.max()))

@@ -15,48 +15,54 @@ from pepbayes.arrays import Floats, Ints
 from pepbayes.gaussian.least_squares import Fitter, fit_columns, fitter
 from pepbayes.gaussian.table import LOG_BF, Table, look_up
 from pepbayes.jit import dot, hot_part, implements, kernel, part
+from pepbayes.lanes import LANES, load, store, zeros
 from pepbayes.search import chain
 
-MOST_COLUMNS_FOR_GRAM = 2000
+_MOST_COLUMNS_FOR_GRAM = 2000
 _MOST_LOG_BF_ERROR = 1e-3  # of the bound; real errors are a thousand times smaller
 _STEPS_BETWEEN_REBUILDS = 1000
 
 SCORE, PROPOSED, DRIFT = range(3)
+DIAGONAL, WITH_Y, WORK, MEMBERS = range(4)
 
 
 class Swept(NamedTuple):
-    """The current model. "All columns" are the free ones, then y."""
+    """The cross-products of the free columns and y, swept on the model's columns, its members.
+
+    Between two members an entry is minus that of their inverse; between a member and another
+    column, a regression coefficient; between two others, the product of their residuals.
+    Rows are padded to whole `Lanes`.
+    """
 
     fitter: Fitter
     table: Table
-    gram: Floats  # cross-products of all columns; empty when there are too many
-    members: Ints  # the model's columns; the last entry is their number k
-    place: Ints  # of each column among the members, or -1
-    inverse: Floats  # (k, k): of the members' cross-products
-    fits: Floats  # (k, all columns): coefficients on the members
-    square: Floats  # of each column's residual
-    with_y: Floats  # each column's residual times that of y
-    row: Floats
+    gram: Floats  # the matrix before any sweep; empty when it would be too large
+    members: Ints  # the last entry is their number
+    place: Ints  # of each column among the members, or -1; y is last
+    rows: Floats  # DIAGONAL, WITH_Y, work space, and from MEMBERS on the members' own
     moved: Ints  # the columns of the last proposal: those to drop, then those to add
     small: Floats  # the swept matrix over those and y
     state: Floats  # at SCORE, PROPOSED and DRIFT, the rounding error in units of epsilon
 
 
+def gram_matrix(tested: Floats) -> Floats:
+    """`Swept.gram`."""
+    if len(tested) > _MOST_COLUMNS_FOR_GRAM:
+        return np.empty((0, 0))
+    return np.pad(tested @ tested.T, ((0, 0), (0, -len(tested) % LANES)))
+
+
 def run(tested: Floats, gram: Floats, column_start: Ints, table: Table, leg: chain.Leg) -> None:
     """Run a stretch of a chain."""
-    count, most, rules = len(tested), leg.rules.max_width, leg.rules
+    rules, blocks = leg.rules, -(-len(tested) // LANES)
     widest_move = rules.width.max(initial=1) * (2 + np.diff(rules.parent_start).max(initial=0)) + 1
     scorer = Swept(
-        fitter(tested, column_start, most),
+        fitter(tested, column_start, rules.max_width),
         table,
         gram,
-        members=np.zeros(most + 1, np.int64),
-        place=np.full(count, -1),
-        inverse=np.empty((most, most)),
-        fits=np.empty((most, count)),
-        square=np.empty(count),
-        with_y=np.empty(count),
-        row=np.empty(count),
+        members=np.zeros(rules.max_width + 1, np.int64),
+        place=np.full(len(tested), -1),
+        rows=zeros((MEMBERS + rules.max_width) * blocks).reshape(-1, blocks * LANES),
         moved=np.empty(widest_move, np.int64),
         small=np.empty((widest_move, widest_move)),
         state=np.zeros(3),
@@ -77,78 +83,71 @@ def _cross(s: Swept, a: int, b: int) -> float:
 
 
 @hot_part
-def _subtract(target: Floats, factor: float, source: Floats, length: int) -> None:
-    for j in range(length):
-        target[j] -= factor * source[j]
+def _copy(target: Floats, source: Floats, factor: float) -> None:
+    for block in range(len(target) // LANES):
+        store(target, block, factor * load(source, block))
+
+
+@hot_part
+def _subtract(target: Floats, factor: float, source: Floats) -> None:
+    for block in range(len(target) // LANES):
+        store(target, block, load(target, block) - factor * load(source, block))
 
 
 @part
-def _update_residuals(s: Swept, row: Floats, factor: float) -> None:
-    toward_y = factor * row[-1]
-    for j in range(len(s.square)):
-        s.square[j] += factor * row[j] * row[j]
-    _subtract(s.with_y, -toward_y, row, len(row))
-
-
-@part
-def _add(s: Swept, column: int) -> None:
-    k, count, row, new = s.members[-1], len(s.row), s.row, s.fits[s.members[-1]]
-    for j in range(count):
-        new[j] = _cross(s, column, j)
-    for j in range(count):
-        row[j] = new[j]
+def _sweep(s: Swept, column: int) -> None:
+    """Add a column to the model, or drop a member."""
+    k, place, y = s.members[-1], s.place[column], len(s.place) - 1
+    row, diagonal, with_y = s.rows[WORK], s.rows[DIAGONAL], s.rows[WITH_Y]
+    if place < 0:
+        crosses = s.gram[column] if len(s.gram) else s.rows[MEMBERS + k]
+        if not len(s.gram):
+            for j in range(y + 1):
+                crosses[j] = _cross(s, column, j)
+        _copy(row, crosses, 1.0)
+        for i in range(k):
+            _subtract(row, crosses[s.members[i]], s.rows[MEMBERS + i])
+        for i in range(k):
+            row[s.members[i]] = s.rows[MEMBERS + i, column]
+        sign, inverse = 1.0, 1 / max(row[column], 1e-16)
+    else:
+        k -= 1
+        _copy(row, s.rows[MEMBERS + place], 1.0)
+        _copy(s.rows[MEMBERS + place], s.rows[MEMBERS + k], 1.0)
+        s.members[place], s.place[s.members[k]] = s.members[k], place
+        sign, inverse = -1.0, 1 / row[column]
     for i in range(k):
-        _subtract(row, new[s.members[i]], s.fits[i], count)
-    inverse_pivot = 1 / max(row[column], 1e-16)
-    _update_residuals(s, row, -inverse_pivot)
-    for j in range(count):
-        new[j] = row[j] * inverse_pivot
-    for i in range(k):
-        s.inverse[k, i] = s.inverse[i, k] = -s.fits[i, column] * inverse_pivot
-    for i in range(k):
-        share = s.fits[i, column]
-        _subtract(s.inverse[i], share, s.inverse[k], k)
-        _subtract(s.fits[i], share, new, count)
-    s.inverse[k, k] = inverse_pivot
-    s.members[k], s.place[column], s.members[-1] = column, k, k + 1
+        share = row[s.members[i]] * inverse
+        _subtract(s.rows[MEMBERS + i], share, row)
+        s.rows[MEMBERS + i, column] = sign * share
+    for block in range(len(row) // LANES):
+        store(
+            diagonal, block, load(diagonal, block) - inverse * load(row, block) * load(row, block)
+        )
+    _subtract(with_y, row[y] * inverse, row)
+    diagonal[column], with_y[column] = -inverse, sign * row[y] * inverse
+    if place < 0:
+        _copy(s.rows[MEMBERS + k], row, inverse)
+        s.rows[MEMBERS + k, column], s.members[k] = -inverse, column
+    s.place[column], s.members[-1] = k if place < 0 else -1, k + (place < 0)
 
 
-@part
-def _drop(s: Swept, column: int) -> None:
-    last, count, gone = s.members[-1] - 1, len(s.row), s.place[column]
-    pivot = 1 / s.inverse[gone, gone]
-    _update_residuals(s, s.fits[gone], pivot)
-    for i in range(last + 1):
-        if i != gone:
-            share = s.inverse[i, gone] * pivot
-            _subtract(s.fits[i], share, s.fits[gone], count)
-            _subtract(s.inverse[i], share, s.inverse[gone], last + 1)
-    for j in range(count):
-        s.fits[gone, j] = s.fits[last, j]
-    for j in range(last + 1):
-        s.inverse[gone, j] = s.inverse[last, j]
-    for i in range(last):
-        s.inverse[i, gone] = s.inverse[i, last]
-    s.members[gone], s.place[s.members[last]] = s.members[last], gone
-    s.place[column], s.members[-1] = -1, last
-
-
-@part
+@hot_part
 def _conditioning(s: Swept) -> float:
     trace = 1.0
     for i in range(s.members[-1]):
-        trace += abs(s.inverse[i, i])
+        trace += abs(s.rows[DIAGONAL, s.members[i]])
     return trace
 
 
 @part
 def _rebuild(s: Swept) -> None:
-    k, y = s.members[-1], len(s.row) - 1
+    k, y = s.members[-1], len(s.place) - 1
     for j in range(y + 1):
-        s.square[j], s.with_y[j] = _cross(s, j, j), _cross(s, y, j)
+        s.rows[DIAGONAL, j], s.rows[WITH_Y, j], s.place[j] = _cross(s, j, j), _cross(s, y, j), -1
     s.members[-1] = 0
     for i in range(k):
-        _add(s, s.members[i])
+        _sweep(s, s.members[i])
     s.state[DRIFT] = _conditioning(s)
 
 
@@ -166,25 +165,23 @@ def _list_moved(s: Swept, terms: Ints, count: int) -> tuple[int, int]:
     return dropped, moved
 
 
-@part
+@hot_part
 def _swept_entry(s: Swept, a: int, b: int) -> float:
     """An entry of the swept matrix, where b is a member only if a is."""
-    if s.place[b] >= 0:
-        return -s.inverse[s.place[a], s.place[b]]
+    if a == b or b == len(s.place) - 1:
+        return s.rows[DIAGONAL if a == b else WITH_Y, a]
     if s.place[a] >= 0:
-        return s.fits[s.place[a], b]
-    if a == b or b == len(s.row) - 1:
-        return s.square[a] if a == b else s.with_y[a]
+        return s.rows[MEMBERS + s.place[a], b]
     entry = _cross(s, a, b)
     for i in range(s.members[-1]):
-        entry -= _cross(s, a, s.members[i]) * s.fits[i, b]
+        entry -= _cross(s, a, s.members[i]) * s.rows[MEMBERS + i, b]
     return entry
 
 
 @part
 def _sweep_moved(s: Swept, dropped: int, moved: int) -> tuple[float, float]:
     """The RSS ratio after the move, and the least pivot of an added column."""
-    s.moved[moved], least = len(s.row) - 1, 1.0
+    s.moved[moved], least = len(s.place) - 1, 1.0
     for a in range(moved + 1):
         for b in range(a, moved + 1):
             s.small[a, b] = _swept_entry(s, s.moved[a], s.moved[b])
@@ -214,17 +211,14 @@ def _fit_moved(s: Swept, dropped: int, moved: int) -> float:
 @implements(chain.propose, Swept)
 def _propose(s: Swept, terms: Ints, count: int) -> float:
     dropped, moved = _list_moved(s, terms, count)
-    column, now = s.moved[0], s.square[-1]
+    now = s.rows[DIAGONAL, len(s.place) - 1]
     if moved > 1:
         rho, pivot = _sweep_moved(s, dropped, moved)
-    elif dropped:
-        i = s.place[column]
-        rho, pivot = now + s.fits[i, -1] ** 2 / s.inverse[i, i], 1.0
     else:
-        pivot = s.square[column]
-        rho = now - s.with_y[column] ** 2 / pivot
+        diagonal, with_y = s.rows[DIAGONAL, s.moved[0]], s.rows[WITH_Y, s.moved[0]]
+        rho, pivot = now - with_y * with_y / diagonal, 1.0 if dropped else diagonal
     error = 1e-16 * s.state[DRIFT] * (pivot + max(now, rho))  # of rho, times the pivot
-    if not (pivot > 1e-12 and 0 < error < _MOST_LOG_BF_ERROR * s.table.layer * rho * pivot):
+    if not (pivot > 1e-12 and 0 < s.table.n * error < _MOST_LOG_BF_ERROR * rho * pivot):
         rho = _fit_moved(s, dropped, moved)
     width = s.members[-1] + moved - 2 * dropped
     s.state[PROPOSED] = look_up(s.table, width, rho, LOG_BF) if rho >= 0 else -np.inf
@@ -233,12 +227,8 @@ def _propose(s: Swept, terms: Ints, count: int) -> float:
 
 @implements(chain.accept, Swept)
 def _accept(s: Swept, terms: Ints, count: int) -> None:
-    dropped, moved = _list_moved(s, terms, count)
-    for a in range(moved):
-        if a < dropped:
-            _drop(s, s.moved[a])
-        else:
-            _add(s, s.moved[a])
+    for a in range(_list_moved(s, terms, count)[1]):
+        _sweep(s, s.moved[a])
     conditioning = _conditioning(s)
     s.state[SCORE] = s.state[PROPOSED]
     s.state[DRIFT] += conditioning

@@ -1,8 +1,8 @@
 """A prior as data: `Evidence.evaluate` as piecewise polynomials, so that loops need no quadrature.
 
-For each width the variable is u = log(1/n - log rho). It stretches the layer of width 1/n at
-rho = 1, where heavy-tailed priors bend. A piece is halved until its polynomial has converged and
-matches the quadrature at points that were not used to fit it.
+For each width the variable is log rho. A piece is halved until its polynomial has converged and
+matches the quadrature at points that were not used to fit it. The fitted points include both ends,
+so the layer of width 1/n at rho = 1, where heavy-tailed priors bend, cannot go unseen.
 """
 
 from __future__ import annotations
@@ -44,41 +44,41 @@ class Interpolation:
 
 _DEGREE = 15
 _INTERPOLATION = Interpolation(_DEGREE)
-_NARROWEST = 1e-7  # a piece this narrow can differ from the quadrature only by rounding
+_NARROWEST = 1e-7  # over n: a piece this narrow can differ from the quadrature only by rounding
 
 
 class Table(NamedTuple):
-    """Width w has the pieces first[w]:first[w + 1], by rising u."""
+    """Width w has the pieces first[w]:first[w + 1], by rising rho."""
 
     first: Ints
-    middle: Floats
-    radius: Floats
+    start: Floats  # log rho
+    stretch: Floats  # 2 / the piece's length
     coefficients: Floats  # (pieces, LOG_BF .. LOG_T_SQUARED, degree + 1)
     least_rho: float
-    layer: float  # 1/n
+    n: int
 
 
 def tabulate(evidence: Evidence, most_width: int, least_rho: float) -> Table:
     """The table for widths 0 to `most_width` and rho from `least_rho` to 1."""
-    layer, least_rho = 1 / evidence.n, min(least_rho * (1 - 1e-9), 1 - 0.1 / evidence.n)
-    low, high = math.log(layer), math.log(layer - math.log(least_rho))
-    count = math.ceil((high - low) / 2)
+    n = evidence.n
+    least_rho = min(least_rho * (1 - 1e-9), 1 - 0.1 / n)
+    count = math.ceil(-math.log(least_rho) / 3)
     width = np.repeat(np.arange(most_width + 1), count)
-    radius = np.full(len(width), (high - low) / count / 2)
-    middle = low + radius * (2 * (np.arange(len(width)) % count) + 1)
+    radius = np.full(len(width), -math.log(least_rho) / count / 2)
+    start = -2 * radius * (1 + np.arange(len(width)) % count)
     pieces = []
     while len(width):
-        u = middle[:, None] + radius[:, None] * _INTERPOLATION.points
-        values = evidence.evaluate(width[:, None], np.exp(layer - np.exp(u))).transpose(0, 2, 1)
+        log_rho = start[:, None] + radius[:, None] * (1 + _INTERPOLATION.points)
+        values = evidence.evaluate(width[:, None], np.exp(log_rho)).transpose(0, 2, 1)
         coefficients, error = _INTERPOLATION.fit(values)
-        good = (error <= tolerance(values, evidence.n)).all(axis=1) | (radius < _NARROWEST)
-        pieces.append((width[good], middle[good], radius[good], coefficients[good]))
+        good = (error <= tolerance(values, n)).all(axis=1) | (radius < _NARROWEST / n)
+        pieces.append((width[good], start[good], radius[good], coefficients[good]))
         width, radius = np.repeat(width[~good], 2), np.repeat(radius[~good] / 2, 2)
-        middle = np.repeat(middle[~good], 2) + radius * np.resize([-1, 1], len(width))
-    width, middle, radius, coefficients = map(np.concatenate, zip(*pieces, strict=True))
-    order = np.lexsort((middle, width))
+        start = np.repeat(start[~good], 2) + radius * np.resize([0, 2], len(width))
+    width, start, radius, coefficients = map(np.concatenate, zip(*pieces, strict=True))
+    order = np.lexsort((start, width))
     first = np.searchsorted(width[order], np.arange(most_width + 2))
-    return Table(first, middle[order], radius[order], coefficients[order], least_rho, layer)
+    return Table(first, start[order], 1 / radius[order], coefficients[order], least_rho, n)
 
 
 def tolerance(values: Floats, n: float) -> Floats:
@@ -89,15 +89,15 @@ def tolerance(values: Floats, n: float) -> Floats:
 @hot_part
 def look_up(table: Table, width: int, rho: float, which: int) -> float:
     """One of LOG_BF, LOG_T and LOG_T_SQUARED."""
-    u = math.log(table.layer - math.log(min(max(rho, table.least_rho), 1.0)))
+    log_rho = math.log(min(max(rho, table.least_rho), 1.0))
     piece, last = table.first[width], table.first[width + 1] - 1
     while piece < last:
-        half = (piece + last) >> 1
-        if u > table.middle[half] + table.radius[half]:
-            piece = half + 1
+        half = (piece + last + 1) >> 1
+        if log_rho < table.start[half]:
+            last = half - 1
         else:
-            last = half
-    x = (u - table.middle[piece]) / table.radius[piece]
+            piece = half
+    x = (log_rho - table.start[piece]) * table.stretch[piece] - 1
     even = odd = 0.0
     for power in range(_DEGREE, 0, -2):  # two chains, which the processor runs side by side
         odd = odd * (x * x) + table.coefficients[piece, which, power]

@@ -185,9 +185,9 @@ class Fit(Selection):
     def residuals(self, data: Any = None, *, model: Model = "average") -> pd.DataFrame:
         """`observed`, `fitted`, `weight` and the Pearson `residual` of each complete row.
 
-        The first two are for one trial or one unit of exposure, and `weight` is the trials, exposure
-        or precision weight. A linear model's residual is sqrt(weight) (observed - fitted), in the
-        response's units. Binomial and Poisson fitted values rest on at most 1,000 of the draws.
+        The first two are for one trial or one unit of exposure, and `weight` is the trials,
+        exposure or precision weight. A linear model's residual is sqrt(weight) (observed - fitted).
+        Binomial and Poisson fitted values rest on at most 1,000 of the draws.
 
         Args:
             data: A table with the response; by default the rows that were fitted.

@@ -97,7 +97,8 @@ def residuals(family: Family, posterior: Posterior, rows: NewRows) -> pd.DataFra
     else:
         step = -(-len(posterior.models) // _DRAWS_FOR_RESIDUALS)
         thinned = replace(posterior, coefficients=posterior.coefficients[::step])
-        observed, fitted = rows.y / rows.weights, np.zeros(len(rows.y))
+        observed = rows.y / np.where(rows.weights > 0, rows.weights, np.nan)
+        fitted = np.zeros(len(rows.y))
         for block, eta in _linear_predictors(thinned, rows):
             fitted[block] = _rate(family, eta).mean(axis=1)
         variance = fitted * (1 - fitted) if family == "binomial" else fitted

@@ -165,7 +165,17 @@ class Selection:
 
     def to_dict(self, top: int | None = 10) -> dict[str, Any]:
         """The result as plain values that JSON can hold; what is not finite is None."""
-        names = ["formula", "family", "response", "event", "n", "prior", "model_prior", "method", "kept"]
+        names = [
+            "formula",
+            "family",
+            "response",
+            "event",
+            "n",
+            "prior",
+            "model_prior",
+            "method",
+            "kept",
+        ]
         plain = {name: getattr(self, name) for name in names}
         for name in ("inclusion", "inclusion_error", "prior_inclusion", "inclusion_log_bf"):
             plain[name] = getattr(self, name).to_dict()

@@ -32,7 +32,18 @@ __all__ = ["Saved", "check_writable", "read", "write"]
 FORMAT = "pepbayes fit"
 FORMAT_VERSION = 1
 
-_OUTCOME = ["inclusion", "inclusion_error", "log_odds", "size_prob", "size_error", "models", "log_bf", "log_bf_error", "prob", "prob_error"]
+_OUTCOME = [
+    "inclusion",
+    "inclusion_error",
+    "log_odds",
+    "size_prob",
+    "size_error",
+    "models",
+    "log_bf",
+    "log_bf_error",
+    "prob",
+    "prob_error",
+]
 _POSTERIOR = ["mean", "sd", "mean_error", "sd_error", "inclusion", "models"]
 _ROWS = ["x", "y", "weights", "offset", "rows"]
 

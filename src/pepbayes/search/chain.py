@@ -49,7 +49,6 @@ class Leg(NamedTuple):
     carried: Floats  # the scorer's own state from one leg to the next; zeros at first
     at: Position
     terms: Ints  # the terms of the move being tried
-    members: Ints  # the model's terms, ascending, as of the last `_list_members`
     now: Floats  # at LOG_BF, LOG_OWN and LOG_URN: the parts of the log posterior
     inclusion: Floats  # (batches, terms): sums of conditional probabilities
     sizes: Floats  # (batches, max_size + 1): visits
@@ -84,12 +83,13 @@ def _attempt(scorer: Any, leg: Leg, count: int, force: bool) -> float:
 
 
 @part
-def _list_members(leg: Leg) -> int:
-    size = 0
-    for j in range(len(leg.at.included)):
-        leg.members[size] = j
-        size += leg.at.included[j]
-    return size
+def _member(included: Bools, rank: int) -> int:
+    """The model's term that has `rank` others before it."""
+    j = -1
+    while rank >= 0:
+        j += 1
+        rank -= included[j]
+    return j
 
 
 @part
@@ -121,12 +121,11 @@ def _choose_move(leg: Leg, step: int) -> int:
         terms[0], terms[1] = leg.pairs[step - p, 0], leg.pairs[step - p, 1]
         return 2 if included[terms[0]] != included[terms[1]] else 0
     if step < swaps_end:
-        size = _list_members(leg)
-        if size == 0:
+        terms[0] = int(uniform(leg.random) * p)
+        if included[terms[0]] or leg.at.totals[SIZE] == 0:
             return 0
-        terms[0] = leg.members[int(uniform(leg.random) * size)]
-        terms[1] = int(uniform(leg.random) * p)
-        return 0 if included[terms[1]] else 2
+        terms[1] = _member(included, int(uniform(leg.random) * leg.at.totals[SIZE]))
+        return 2
     j = step - swaps_end
     terms[0] = j
     count = 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from pepbayes.arrays import Floats, Ints
 
-_LEAST_CORRELATION = 0.5
+_LEAST_CORRELATION = 0.75
 _PARTNERS = 3
 _CELLS_A_BLOCK = 2**22
 

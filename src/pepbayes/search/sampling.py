@@ -162,7 +162,6 @@ def _run_leg(run: Callable[[Leg], None], rules: Rules, pairs: Ints, task: _Task)
         task.carried.copy(),
         empty_position(rules),
         terms=np.zeros(p + 2, np.int64),
-        members=np.zeros(p + 1, np.int64),
         now=np.zeros(3),
         inclusion=np.zeros((task.batches, p)),
         sizes=np.zeros((task.batches, rules.max_size + 1)),

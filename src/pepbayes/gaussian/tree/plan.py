@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pepbayes.arrays import Floats, Ints
+from pepbayes.gaussian.tree.tail import TAIL, Tail, tail_prior
 from pepbayes.gaussian.tree.triangle import entries, pack
 from pepbayes.lanes import LANES
 from pepbayes.search.rank import LEAST_PIVOT
@@ -40,6 +41,7 @@ class Tree(NamedTuple):
     max_size: int
     max_width: int
     full_rank: bool  # then no pivot needs checking
+    tail: Tail
 
 
 class Batches(NamedTuple):
@@ -130,9 +132,23 @@ def make_plan(tested: Floats, space: ModelSpace, ranking: Ints, guess: Ints, n_m
         rules.max_size,
         rules.max_width,
         _is_full_rank(tested[:-1]),
+        Tail(-1, 0, np.empty(0), np.empty((0, 0, 0))),
     )
     decided, batches = _batches(tree, wanted, sum(1 << int(depth[j]) for j in guess))
-    return Plan(tree._replace(decided=decided), batches, terms, columns)
+    tree = tree._replace(decided=decided)
+    return Plan(tree._replace(tail=_tail(tree, rules.log_urn)), batches, terms, columns)
+
+
+def _tail(tree: Tree, log_urn: Floats) -> Tail:
+    depth = len(tree.parents) - TAIL
+    if depth < tree.decided or tree.remaining[depth] > TAIL or not tree.full_rank:
+        return tree.tail
+    if np.ptp(tree.same_order[depth:]):
+        return tree.tail
+    parents = int(np.bitwise_or.reduce(tree.parents[depth:]))
+    return Tail(
+        depth, parents, *tail_prior(tree.weight_in[depth:], tree.weight_out[depth:], log_urn)
+    )
 
 
 def _is_full_rank(columns: Floats) -> bool:
@@ -144,7 +160,7 @@ def _tree_order(space: ModelSpace, ranking: Ints, decided: int) -> Ints:
     """Wide terms go early, where nodes are few. Lanes differ in the weakest, so they act alike."""
     rules = space.rules
     last = (np.diff(rules.child_start) == 0) & (rules.width == 1)
-    terms = np.concatenate([ranking[~last[ranking]], ranking[last[ranking]]])
+    terms = ranking[np.argsort((last * (1 + rules.order))[ranking], kind="stable")]
     strong = max(decided - _LANE_TERMS, int((~last).sum()))
     weak = len(terms) - max(min(decided, len(terms)) - strong, 0)
     return np.concatenate([terms[:strong], terms[weak:], terms[strong:weak]])

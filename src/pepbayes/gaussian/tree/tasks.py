@@ -19,12 +19,11 @@ from pepbayes import lanes
 from pepbayes.arrays import Floats, Ints
 from pepbayes.gaussian.table import Table
 from pepbayes.gaussian.tree import averages as moments
-from pepbayes.gaussian.tree import walk
+from pepbayes.gaussian.tree import state, walk
 from pepbayes.gaussian.tree.plan import Batches, Plan, Tree, least_log_prior
 from pepbayes.gaussian.tree.triangle import entries
 from pepbayes.gaussian.tree.weights import Guide, make_guide
 from pepbayes.jit import random_state
-from pepbayes.parallel import stop_flag
 from pepbayes.progress import Progress
 from pepbayes.search.engine import Job
 from pepbayes.search.outcome import Outcome
@@ -115,7 +114,7 @@ class TreeSearch:
         """Weigh every model."""
         tree, top, checkpoint = self.plan.tree, job.settings.top, job.checkpoint
         done, log_total, threshold = 0, self._log_known_weight, -math.inf
-        tally = _tally(_work(tree, 1, threshold, log_total), log_total)
+        tally = _tally(tree, state.new_work(tree, 1, threshold, log_total), log_total)
         if checkpoint and (saved := checkpoint.state):
             tally = Tally(*(saved[name][()] for name in Tally._fields))
             done, log_total, threshold = (saved[name].item() for name in _POSITION)
@@ -139,10 +138,10 @@ class TreeSearch:
         inclusion = np.minimum(tally.inclusion[np.argsort(self.plan.terms)] / total, 1)
         least = max(bound, 1e-14)  # odds beyond what the sums can resolve are understated
         models = self.plan.models(tally.top_models)
-        scored = int(tally.counts[walk.SCORED])
+        scored = int(tally.counts[state.SCORED])
         details = {
             "models_scored": scored,
-            "vector_steps": int(tally.counts[walk.LEAF_VISITS]),
+            "vector_steps": int(tally.counts[state.VECTORS]),
             "skipped_mass_bound": bound,
         }
         if self.count.exact and bound:
@@ -201,28 +200,9 @@ def _log_prior_mass(space: ModelSpace) -> float:
     return 0.0 if rules.log_urn.any() else float(np.logaddexp(rules.log_in, rules.log_out).sum())
 
 
-def _work(tree: Tree, top: int, threshold: float, log_unit: float) -> walk.Work:
-    terms = len(tree.parents)
-    return walk.Work(
-        stack=lanes.zeros(tree.slot[-1]),
-        path=np.zeros((terms + 1, 5), np.int64),
-        prior=np.zeros(terms + 1),
-        taken=lanes.zeros(terms),
-        rows=lanes.zeros(3),
-        batch_inclusion=lanes.zeros(terms),
-        inclusion=lanes.zeros(terms),
-        sizes=lanes.zeros(tree.max_size + 1),
-        top_log_weight=np.full(top, threshold),
-        top_models=np.full(top, -1),
-        top_weight=np.array([math.exp(threshold - log_unit)]),
-        counts=np.zeros(2, np.int64),
-        stop=stop_flag(),
-    )
-
-
-def _tally(w: walk.Work, log_unit: float) -> Tally:
+def _tally(tree: Tree, w: state.Work, log_unit: float) -> Tally:
     found = w.top_models >= 0
-    sums = w.inclusion.sum(axis=1), w.sizes.sum(axis=1)
+    sums = state.inclusion_sums(tree, w), w.sizes.sum(axis=1)
     return Tally(log_unit, *sums, w.top_log_weight[found], w.top_models[found], w.counts)
 
 
@@ -230,10 +210,10 @@ def _weigh(
     tree: Tree, guides: _Guides, guide: Guide, top: int, threshold: float, batches: Batches
 ) -> Tally:
     while True:
-        w = _work(tree, top, threshold, guide.log_unit)
+        w = state.new_work(tree, top, threshold, guide.log_unit)
         walk.walk(tree, batches, guide, w, None)
-        if w.top_log_weight.max() < guide.log_unit + walk.LOG_WEIGHT_LIMIT:
-            return _tally(w, guide.log_unit)
+        if w.top_log_weight.max() < guide.log_unit + state.LOG_WEIGHT_LIMIT:
+            return _tally(tree, w, guide.log_unit)
         guide = guides(w.top_log_weight.max())
 
 
@@ -266,7 +246,7 @@ def _average(
     task: tuple[int, Batches],
 ) -> tuple[_Part, Ints]:
     terms, columns, end = len(tree.parents), tree.remaining[0], tree.slot[-1]
-    w = _work(tree, 1, np.inf, guide.log_unit)
+    w = state.new_work(tree, 1, np.inf, guide.log_unit)
     a = moments.Averages(
         *(lanes.zeros(end + entries(columns)) for _ in range(3)),
         rows=lanes.zeros(moments.DELTAS + columns + 1),
@@ -286,5 +266,5 @@ def _average(
     joint = a.joint.sum(axis=1).reshape(terms, terms)
     joint += joint.T + np.diag(w.inclusion.sum(axis=1))
     mean = a.mean[end:][upper[0] == upper[1]].T
-    by_lane = _Part(w.rows[walk.TOTAL], mean, covariance, a.rows[moments.VARIANCE], joint[None])
+    by_lane = _Part(w.rows[state.TOTAL], mean, covariance, a.rows[moments.VARIANCE], joint[None])
     return _pooled(by_lane), a.drawn[1 : 1 + a.drawn[0]].copy()

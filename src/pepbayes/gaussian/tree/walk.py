@@ -7,44 +7,30 @@ Weights are summed on the way back up, which gives inclusion probabilities at O(
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from pepbayes.arrays import Bools, Floats, Ints
-from pepbayes.gaussian.table import LOG_BF, look_up
+from pepbayes.arrays import Floats, Ints
 from pepbayes.gaussian.tree import averages as moments
 from pepbayes.gaussian.tree.averages import Averages
+from pepbayes.gaussian.tree.leaves import is_plain_tail, weigh_leaf, weigh_tail
 from pepbayes.gaussian.tree.plan import Batches, Tree
+from pepbayes.gaussian.tree.state import (
+    ALLOWED,
+    AT,
+    LANE_LOG_PRIOR,
+    LANE_PRIOR,
+    LIVE,
+    MODEL,
+    TOTAL,
+    WIDTH,
+    Work,
+)
 from pepbayes.gaussian.tree.triangle import drop_first, entries
-from pepbayes.gaussian.tree.weights import CENTRE, CUT, HIGH, LOW, REACH, Guide, in_window
+from pepbayes.gaussian.tree.weights import CUT, REACH, Guide
 from pepbayes.jit import hot_part, kernel, part
-from pepbayes.lanes import LANES, Lanes, below, count_bits, filled, first_bit, load, only, store
+from pepbayes.lanes import LANES, Lanes, below, count_bits, filled, load, only, store
 from pepbayes.search.rank import LEAST_PIVOT
-
-LOG_WEIGHT_LIMIT = 300.0  # in the guide's units; past it the sums are void and need a new guide
-
-AT, WIDTH, MODEL, ALLOWED, LIVE = range(5)
-LANE_PRIOR, WEIGHT, TOTAL = range(3)
-SCORED, LEAF_VISITS = range(2)
-
-
-class Work(NamedTuple):
-    """The state of the walk, and what it has summed. Arrays of floats hold `Lanes` unless said."""
-
-    stack: Floats
-    path: Ints  # (depth, AT .. LIVE): the node's triangle, two bit sets of terms, one of lanes
-    prior: Floats  # a number for each depth: the prior weight of the steps after the batch's own
-    taken: Floats  # by depth: the weight of the branch that took the term in
-    rows: Floats  # at LANE_PRIOR .. TOTAL
-    batch_inclusion: Floats
-    inclusion: Floats
-    sizes: Floats
-    top_log_weight: Floats  # numbers: a heap with the least first
-    top_models: Ints
-    top_weight: Floats  # one number: the weight of that least
-    counts: Ints  # at SCORED and LEAF_VISITS
-    stop: Bools
 
 
 @kernel
@@ -52,9 +38,9 @@ def walk(tree: Tree, batches: Batches, guide: Guide, w: Work, averages: Averages
     """Add the models of some batches to the sums."""
     terms, columns = len(tree.parents), tree.remaining[0]
     for b in range(len(batches.models)):
-        models, log_prior = batches.models[b], batches.log_prior[b]
-        _enter(tree, models, log_prior, batches.allowed[b], w)
-        total = _descend(tree, models, log_prior, guide, w, averages)
+        models = batches.models[b]
+        _enter(tree, models, batches.log_prior[b], batches.allowed[b], w)
+        total = _descend(tree, guide, w, averages)
         for d in range(tree.decided):
             store(w.batch_inclusion, d, only(_lanes_with(models, d), total))
         if averages is not None and below(0.0, total):
@@ -86,6 +72,7 @@ def _enter(tree: Tree, models: Ints, log_prior: Floats, allowed: int, w: Work) -
     """From the root, make each lane's own first choices."""
     at, width, live = tree.slot[0], 0, 0
     for lane in range(LANES):
+        w.lane_models[lane], w.rows[LANE_LOG_PRIOR, lane] = models[lane], log_prior[lane]
         w.rows[LANE_PRIOR, lane] = math.exp(log_prior[lane])
         live |= (log_prior[lane] > -np.inf) << lane
     for i in range(len(tree.root)):
@@ -111,9 +98,7 @@ def _enter(tree: Tree, models: Ints, log_prior: Floats, allowed: int, w: Work) -
 
 
 @part
-def _descend(
-    tree: Tree, models: Ints, log_prior: Floats, guide: Guide, w: Work, averages: Averages | None
-) -> Lanes:
+def _descend(tree: Tree, guide: Guide, w: Work, averages: Averages | None) -> Lanes:
     """Walk a batch's subtrees, and return the total weight of each."""
     d, terms = tree.decided, len(tree.parents)
     while True:
@@ -122,6 +107,9 @@ def _descend(
             # The fullest model below a node has the least RSS, so it bounds all the others.
             rho = load(w.stack, w.path[d, AT] + entries(tree.remaining[d]) - 1)
             live &= below(rho, guide.limits[w.path[d, WIDTH], REACH if d < terms else CUT])
+            if averages is None:  # noqa: SIM102 - on its own, Numba settles this when compiling
+                if live and d == tree.tail.depth and is_plain_tail(tree, guide, w, rho):
+                    total, live = weigh_tail(tree, guide, w, rho, live), 0
         if live and d < terms and not w.stop[0]:
             w.path[d, LIVE] = live
             _take(tree, w, d)
@@ -130,7 +118,7 @@ def _descend(
             d += 1
             continue
         if live and d == terms:
-            total = _leaf(tree, models, log_prior, guide, w, averages, live)
+            total = weigh_leaf(tree, guide, w, averages, live)
         while True:
             if d == tree.decided:
                 return total
@@ -188,72 +176,3 @@ def _leave(tree: Tree, w: Work, d: int) -> None:
     w.prior[d + 1] = prior
     child[AT], child[WIDTH], child[LIVE] = at, node[WIDTH], node[LIVE]
     child[MODEL], child[ALLOWED] = model, allowed
-
-
-@hot_part
-def _leaf(
-    tree: Tree,
-    models: Ints,
-    log_prior: Floats,
-    guide: Guide,
-    w: Work,
-    averages: Averages | None,
-    live: int,
-) -> Lanes:
-    """Weigh one model in each live lane."""
-    node, prior = w.path[len(tree.parents)], w.prior[len(tree.parents)]
-    at, width, suffix = node[AT], node[WIDTH], node[MODEL] >> tree.decided << tree.decided
-    rho, limits = load(w.stack, at), guide.limits[width]
-    slow = live & (below(rho, limits[LOW]) | below(limits[HIGH], rho))
-    z = (rho - limits[CENTRE]) / (rho + limits[CENTRE])
-    weight = only(live, in_window(guide, width, z, LOG_BF) * (prior * load(w.rows, LANE_PRIOR)))
-    special = slow | below(w.top_weight[0], weight)
-    if special:
-        store(w.rows, WEIGHT, weight)
-        _weigh_singly(models, log_prior, guide, w, special, at, width, suffix, prior)
-        weight = load(w.rows, WEIGHT)
-    size = count_bits(node[MODEL])
-    store(w.sizes, size, load(w.sizes, size) + weight)
-    w.counts[SCORED] += count_bits(live)
-    w.counts[LEAF_VISITS] += 1
-    if averages is not None:
-        moments.start_leaf(averages, guide, at, width, rho, z, weight, slow)
-        moments.draw_models(averages, weight, models, suffix)
-    return weight
-
-
-@part
-def _weigh_singly(
-    models: Ints,
-    log_prior: Floats,
-    guide: Guide,
-    w: Work,
-    lanes: int,
-    at: int,
-    width: int,
-    suffix: int,
-    prior: float,
-) -> None:
-    """Take from the table the models that lie outside their window, or that may be among the top."""
-    log_suffix_prior = math.log(prior)
-    while lanes:
-        lane = first_bit(lanes)
-        lanes &= lanes - 1
-        log_bf = look_up(guide.table, width, w.stack[at, lane], LOG_BF)
-        log_weight = log_bf + log_prior[lane] + log_suffix_prior
-        w.rows[WEIGHT, lane] = math.exp(min(log_weight - guide.log_unit, LOG_WEIGHT_LIMIT))
-        if log_weight > w.top_log_weight[0]:
-            _replace_least(w.top_log_weight, w.top_models, log_weight, models[lane] | suffix)
-            w.top_weight[0] = math.exp(w.top_log_weight[0] - guide.log_unit)
-
-
-@hot_part
-def _replace_least(keys: Floats, values: Ints, key: float, value: int) -> None:
-    parent, child = 0, 1
-    while child < len(keys):
-        child += child + 1 < len(keys) and keys[child + 1] < keys[child]
-        if key <= keys[child]:
-            break
-        keys[parent], values[parent] = keys[child], values[child]
-        parent, child = child, 2 * child + 1
-    keys[parent], values[parent] = key, value

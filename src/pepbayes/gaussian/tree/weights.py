@@ -15,6 +15,7 @@ import numpy as np
 
 from pepbayes.arrays import Floats
 from pepbayes.gaussian import table as tables
+from pepbayes.gaussian.tree.tail import TAIL
 from pepbayes.jit import hot_part
 from pepbayes.lanes import Lanes, filled
 
@@ -23,14 +24,15 @@ _SQUARINGS = 6
 _INTERPOLATION = tables.Interpolation(_DEGREE)
 _LOG_USUAL_TOLERANCE = -19.0
 
-CUT, REACH, LOW, HIGH, CENTRE = range(5)
+CUT, REACH, LOW, HIGH, CENTRE, TAIL_LOW = range(6)
 
 
 class Guide(NamedTuple):
     """What is known before a batch is walked. Weights are in units of e^log_unit.
 
     `limits` has a row for each width. From rho = CUT on, a model is skipped; from REACH on, so is
-    every wider one. The window runs from LOW to HIGH, and CENTRE is its c.
+    every wider one. The window runs from LOW to HIGH, and CENTRE is its c. From TAIL_LOW
+    on, a model of this width or up to `TAIL` more is either skipped or in its window.
     """
 
     table: tables.Table
@@ -60,7 +62,7 @@ def make_guide(
         radius = np.maximum((high - centre) / (high + centre), 1e-15)
         z = radius[:, None] * _INTERPOLATION.points
         tables.fill_values(table, centre[:, None] * (1 + z) / (1 - z), values)
-        tolerance = 4 * tables.tolerance(values, 1 / table.layer)
+        tolerance = 4 * tables.tolerance(values, table.n)
         values[:, tables.LOG_BF] -= log_total
         roots = np.exp(np.clip(values, -700, 700) / 2**_SQUARINGS)
         coefficients, error = _INTERPOLATION.fit(roots)
@@ -71,15 +73,20 @@ def make_guide(
     coefficients /= radius[:, None, None] ** np.arange(_DEGREE + 1)
     high = np.where(poor | (values[:, tables.LOG_BF].max(axis=1) > 600), 0, high * (1 + 1e-15))
     reach = np.maximum.accumulate(cut[::-1])[::-1]
-    return Guide(table, np.column_stack([cut, reach, low, high, centre]), coefficients, log_total)
+    covered_from = np.append(np.where(high >= np.minimum(cut, 1), low, np.inf), np.zeros(TAIL))
+    tail_low = np.max([covered_from[i : i + widths] for i in range(TAIL + 1)], axis=0)
+    limits = np.column_stack([cut, reach, low, high, centre, tail_low])
+    return Guide(table, limits, coefficients, log_total)
 
 
 @hot_part
 def in_window(guide: Guide, width: int, z: Lanes, which: int) -> Lanes:
     """The exponential of one of the table's functions; the Bayes factor is in the guide's units."""
-    value = filled(guide.coefficients[width, which, _DEGREE])
-    for power in range(_DEGREE - 1, -1, -1):
-        value = value * z + guide.coefficients[width, which, power]
+    c, square = guide.coefficients[width, which], z * z
+    even, odd = square * c[_DEGREE] + c[_DEGREE - 2], filled(c[_DEGREE - 1])
+    for power in range(_DEGREE - 4, -1, -2):  # two chains, which the processor runs side by side
+        even, odd = even * square + c[power], odd * square + c[power + 1]
+    value = even + z * odd
     for _ in range(_SQUARINGS):
         value = value * value
     return value
