@@ -11,7 +11,7 @@ from pepbayes.cli.options import MODEL, Reading, Response
 from pepbayes.cli.output import show, show_json
 
 
-def test(
+def nested_test(
     file: str,
     full: str,
     reduced: str,

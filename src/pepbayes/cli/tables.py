@@ -46,8 +46,8 @@ def coefficients_text(table: pd.DataFrame, level: float, family: str) -> Text:
     """`Fit.coefficients` for reading, with odds or rate ratios where they apply."""
     ends = {"lower": "Lower", "upper": "Upper"}
     blocks = [
-        f"Coefficients averaged over models, with {100 * level:g}% intervals. A coefficient is 0 in "
-        "the models without it; the last two columns describe it in the others.",
+        f"Coefficients averaged over models, with {100 * level:g}% intervals.\n"
+        "Each counts as 0 in the models without it, except in the last two columns.",
         _columns(
             table,
             {
