@@ -17,3 +17,30 @@ def growth() -> pd.DataFrame:
     the R package BMS (BSD 3-clause licence).
     """
     return _read("fls.csv")
+
+
+def election() -> pd.DataFrame:
+    """The expected `vote`, Clinton or Dole, of 944 people before the US election of 1996.
+
+    `party` runs from 0 (strong Democrat) to 6 (strong Republican). `own_view`, `clinton_view` and
+    `dole_view` place oneself and the candidates from 1 (extremely liberal) to 7 (extremely
+    conservative). `education` (1 to 7) and `income` (1 to 24) are ordered bands, `tv_news` is how
+    often a week one watches it, and `population` that of one's town, in thousands.
+
+    From the American National Election Studies, by way of statsmodels. Public domain.
+    """
+    return _read("election.csv")
+
+
+def visits() -> pd.DataFrame:
+    """Outpatient `visits` to a doctor, in 1,010 records of the RAND Health Insurance Experiment.
+
+    The insurance plan is described by `log_coinsurance` (log of 1 plus the percentage that the
+    patient pays), `deductible` (1 if it has an individual one), `log_incentive` (of the payment
+    for taking part) and `log_cap` (of the spending at which the patient's payments stop). The
+    person is described by `limited` (1 for a physical limitation), chronic `diseases` and
+    self-rated `health`.
+
+    Collected by the RAND Corporation; every twentieth record of statsmodels' copy. Public domain.
+    """
+    return _read("visits.csv")
