@@ -50,10 +50,7 @@ def rate(
 
 
 def rate_root(r: ArrayLike, delta: ArrayLike) -> Any:
-    """The eps at which `rate` is 0: larger effects are found, and smaller ones never are.
-
-    It is infinite if no effect up to 1e100 is enough, which happens when r is close to 1.
-    """
+    """The eps at which `rate` is 0: larger effects are found, and smaller ones never are."""
     r, delta = arguments.together(arguments.above("r", r, 1), arguments.above("delta", delta))
     z = crossing(lambda z: _rate(r, delta, np.expm1(z)), 0.0, np.log(arguments.MOST_EFFECT))
     return arguments.plain(np.expm1(z))
