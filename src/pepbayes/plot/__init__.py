@@ -1,9 +1,10 @@
-"""Plots of a fit. Each draws on the matplotlib axes `ax`, or on a new figure, and returns them."""
+"""Plots. Each draws on the matplotlib axes `ax`, or on a new figure, and returns the axes."""
 
 from pepbayes.plot.chains import convergence
 from pepbayes.plot.checks import calibration, residuals
 from pepbayes.plot.effects import coefficients, posterior
 from pepbayes.plot.models import model_map, model_size
+from pepbayes.plot.power import power
 from pepbayes.plot.terms import inclusion, prior_sensitivity
 
 __all__ = [
@@ -14,6 +15,7 @@ __all__ = [
     "model_map",
     "model_size",
     "posterior",
+    "power",
     "prior_sensitivity",
     "residuals",
 ]

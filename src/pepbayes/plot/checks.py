@@ -51,7 +51,7 @@ def residuals(
         # A group without events has hardly any spread, yet its mean is no surer for that.
         spread = sd if fit.family == "gaussian" else sd.clip(lower=1)
         half = special.stdtrit(residual.size() - 1, 0.975) * spread / residual.size() ** 0.5
-        band = {"color": style.SKY, "alpha": 0.25, "lw": 0, "zorder": 0.8}
+        band: dict[str, Any] = {"color": style.SKY, "alpha": 0.25, "lw": 0, "zorder": 0.8}
         ax.fill_between(at, mean - sd, mean + sd, label="± 1 SD of the rows", **band)
         _group_means(ax, at, mean, mean - half, mean + half)
     style.guide(ax, y=0)
@@ -137,7 +137,13 @@ def _groups(fitted: Floats) -> Ints:
 
 def _scatter(ax: Axes, x: pd.Series, y: pd.Series) -> None:
     many = len(x) > _MOST_VECTOR_POINTS
-    look = {"ms": 1.5 if many else 3.5, "mew": 0, "alpha": 0.5, "zorder": 0.7, "rasterized": many}
+    look: dict[str, Any] = {
+        "ms": 1.5 if many else 3.5,
+        "mew": 0,
+        "alpha": 0.5,
+        "zorder": 0.7,
+        "rasterized": many,
+    }
     ax.plot(x, y, "o", color=style.GREY, label="Rows", **look)
 
 

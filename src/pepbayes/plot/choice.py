@@ -60,7 +60,7 @@ def chosen_columns(fit: Fit, top: int | None, terms: Sequence[str] | None = None
 def compared_terms(comparison: pd.DataFrame, top: int | None) -> tuple[pd.DataFrame, np.ndarray]:
     """The probabilities of the `top` terms of a `compare_priors` table, and which change verdict.
 
-    Those that do have the first claim to a place. The order is by mean probability.
+    Those that do come next after the likeliest third. The order is by mean probability.
     """
     if not isinstance(comparison, pd.DataFrame) or "verdict_changes" not in comparison:
         raise OptionError("A comparison must be the table that pb.compare_priors returns.")
@@ -68,6 +68,8 @@ def compared_terms(comparison: pd.DataFrame, top: int | None) -> tuple[pd.DataFr
         check_count("top", top)
     table = comparison.drop(columns="verdict_changes")
     changes, mean = comparison["verdict_changes"].to_numpy(bool), table.mean(axis=1).to_numpy()
-    shown = np.lexsort((-mean, ~changes))[:top]
+    first = changes.copy()
+    first[np.argsort(-mean, kind="stable")[: (top or 0) // 3]] = True
+    shown = np.lexsort((-mean, ~first))[:top]
     shown = shown[np.argsort(-mean[shown], kind="stable")]
     return table.iloc[shown], changes[shown]

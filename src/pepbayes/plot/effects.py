@@ -13,7 +13,7 @@ from pepbayes.options import check_choice, check_number
 from pepbayes.plot import style
 from pepbayes.plot.choice import TOP, check_fit, chosen_columns
 from pepbayes.results.fit import Fit, Model
-from pepbayes.results.intervals import FEWEST_DRAWS
+from pepbayes.results.intervals import FEWEST_DRAWS, interval
 
 _UNLIKELY = 0.1
 
@@ -43,13 +43,13 @@ def coefficients(
     check_fit(fit)
     check_choice("scale", scale, ("sd", "unit"))
     slopes = fit.coefficients(level, model).iloc[1:]
-    total, averaged = len(slopes), model is None or isinstance(model, str) and model == "average"
+    total, averaged = len(slopes), model is None or (isinstance(model, str) and model == "average")
     if averaged or terms is not None:
         shown = chosen_columns(fit, top, terms)
     else:
         held = slopes["inclusion"].to_numpy() > 0
         shown, total = [j for j in chosen_columns(fit, None) if held[j]][:top], int(held.sum())
-    table, rows = slopes.iloc[shown], np.arange(len(shown))
+    table, rows = slopes.iloc[shown], np.arange(len(shown), dtype=np.float64)
     unit = fit.column_sd.to_numpy()[shown] if scale == "sd" else 1
     share = table["inclusion"].to_numpy()
     uncertain = (share < 0.995) & table["lower_given"].notna().to_numpy()
@@ -109,9 +109,8 @@ def posterior(
     ax = style.axes(ax)
     if len(values) >= FEWEST_DRAWS and np.ptp(values) > 0:
         centre, spread = np.median(values), values.std()
-        low, lower, upper, high = np.quantile(
-            values, [0.001, (1 - level) / 2, (1 + level) / 2, 0.999]
-        )
+        low, high = np.quantile(values, [0.001, 0.999])
+        lower, upper, _ = interval(values, level)
         margin = 0.1 * (high - low)
         grid = np.union1d(np.linspace(low - margin, high + margin, 200), [lower, upper])
         density = gaussian_kde((values - centre) / spread)((grid - centre) / spread)
@@ -125,7 +124,7 @@ def posterior(
         ax.plot(values, np.zeros(len(values)), "|", ms=14, color=style.BLUE, label=label)
     if doubtful:
         label = f"Out, so exactly 0: {style.probability(1 - share)}"
-        look = {"color": style.VERMILION, "lw": 2.2, "clip_on": False}
+        look: dict[str, Any] = {"color": style.VERMILION, "lw": 2.2, "clip_on": False}
         ax.plot([0, 0], [0, 1 - share], "o-", markevery=[1], label=label, **look)
     ax.set(ylim=(0, 1.04), ylabel="Probability")
     ax.locator_params(axis="x", nbins=6)

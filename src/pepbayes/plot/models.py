@@ -58,7 +58,10 @@ def model_map(
     ):
         model, row = np.nonzero(held & (signs == sign))
         if len(row):
-            x, y = edges[model[:, None] + [0, 1, 1, 0]], row[:, None] + [-0.42, -0.42, 0.42, 0.42]
+            x, y = (
+                edges[np.add.outer(model, [0, 1, 1, 0])],
+                row[:, None] + [-0.42, -0.42, 0.42, 0.42],
+            )
             ax.add_collection(PolyCollection(list(np.dstack([x, y])), fc=colour, lw=0, label=label))
     # Dividers between slivers would hide the slivers.
     ax.vlines(edges[1:-1][widths[:-1] > total / 150], -1, len(shown), "white", lw=0.4)
@@ -97,8 +100,8 @@ def model_size(fit: Fit, ax: Axes | None = None) -> Axes:
             size, values, marker=marker, ms=4, mfc="white", color=style.BLACK, lw=1, label=label
         )
     if error.max() > prob.max() / 500:
-        ends = np.clip(prob[size] + np.outer([-2, 2], error[size]), 0, 1)
-        ax.vlines(size, *ends, style.BLACK, lw=1.2, label="± 2 Monte Carlo errors")
+        lower, upper = np.clip(prob[size] + np.outer([-2, 2], error[size]), 0, 1)
+        ax.vlines(size, lower, upper, style.BLACK, lw=1.2, label="± 2 Monte Carlo errors")
     besides = ", besides the kept ones" if fit.kept else ""
     ax.set(xlabel=f"Terms in the model{besides}", ylabel="Probability", ylim=(0, None))
     ax.set_xlim(size[0] - 0.7, size[-1] + 0.7)

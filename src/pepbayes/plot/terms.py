@@ -44,8 +44,10 @@ def inclusion(
             prior, free, "D", ms=4.5, mfc="white", mec=style.BLACK, clip_on=False, label="Prior"
         )
         if error.max() > _LEAST_VISIBLE_ERROR:
-            ends = np.clip(prob[free] + np.outer([-2, 2], error[free]), 0, 1)
-            ax.hlines(free, *ends, style.BLACK, lw=1.6, zorder=3, label="± 2 Monte Carlo errors")
+            low, high = np.clip(prob[free] + np.outer([-2, 2], error[free]), 0, 1)
+            ax.hlines(
+                free, low, high, style.BLACK, lw=1.6, zorder=3, label="± 2 Monte Carlo errors"
+            )
         style.legend(ax)
     style.note_rows(
         ax, ["" if k else style.probability(p) for p, k in zip(prob, kept, strict=True)]
@@ -63,7 +65,7 @@ def prior_sensitivity(
     Args:
         comparison: The table from `pb.compare_priors`.
         ax: The axes to draw on; by default those of a new figure.
-        top: How many terms to show: those whose verdict changes, then the likeliest. All if None.
+        top: How many terms to show, of the likeliest and those whose verdict changes; all if None.
     """
     table, changes = compared_terms(comparison, top)
     rows, priors = np.arange(len(table)), [style.shorten(str(name)) for name in table.columns]
@@ -76,7 +78,7 @@ def prior_sensitivity(
     style.name_rows(ax, [str(name) for name in table.index], len(comparison))
     for label, changed in zip(ax.get_yticklabels(), changes, strict=True):
         label.set_fontweight("bold" if changed else "normal")
-    style.legend(ax, columns=max(1, 54 // (max(map(len, priors)) + 6)))
+    style.legend(ax, columns=max(1, 58 // (max(map(len, priors)) + 5)))
     _probability_axis(ax)
     if changes.any():
         ax.set_xlabel("Inclusion probability\n(bold: above 0.5 under only some priors)")

@@ -13,9 +13,10 @@ from pepbayes.results.fit import Fit
 
 _MOST_NAMED = 15
 _NOTABLE_LOG_BF = np.log(3)
+_LIKELY = 0.75
 _GRADES = (
     (0.95, "Very likely to matter", "above 0.95"),
-    (0.75, "Likely to matter", "0.75 to 0.95"),
+    (_LIKELY, "Likely to matter", "0.75 to 0.95"),
     (0.5, "More likely than not, but uncertain", "0.5 to 0.75"),
     (0.25, "Less likely than not, but uncertain", "0.25 to 0.5"),
 )
@@ -59,13 +60,15 @@ def headline(fit: Fit) -> str:
         return "Every term was kept in the model, so there was nothing to select."
     likely, sure = int((free > 0.5).sum()), int((free > 0.95).sum())
     aim = f"to help predict {outcome(fit)}" + (", beyond the kept terms" if fit.kept else "")
-    verb = "are" if likely > 1 else "is"
-    start = f"Of {count(len(free), 'candidate term')}, {likely or 'none'} {verb}"
-    if likely and sure == likely:
-        return f"{start} very likely {aim}."
-    return f"{start} more likely than not {aim}." + (
-        f" Of these, {sure} {'are' if sure > 1 else 'is'} very likely to." if sure else ""
-    )
+    start = f"Of {count(len(free), 'candidate term')},"
+    if not sure:
+        return f"{start} {_are(likely)} more likely than not {aim}."
+    others = f" Another {_are(likely - sure)} more likely than not." if likely > sure else ""
+    return f"{start} {_are(sure)} very likely {aim}.{others}"
+
+
+def _are(number: int) -> str:
+    return f"{number:,} are" if number > 1 else "1 is" if number else "none is"
 
 
 def findings(
@@ -78,7 +81,7 @@ def findings(
     if coefficients is not None:
         found += _directions(fit, coefficients)
     best = fit.outcome.prob[0]
-    lead = "One model stands out." if best > 0.5 else "No single model is more likely than not."
+    lead = "One model stands out." if best > 0.5 else "No single model stands out."
     text = (
         f"The best has probability {probability(best)}. The results here average over all models."
     )
@@ -89,7 +92,7 @@ def findings(
             text = f"for these, which are above 0.5 under only some of {priors} priors:"
             found.append(Finding("The choice of prior matters", text, changing))
         else:
-            text = f"The same terms are above 0.5 under all {priors} that were compared."
+            text = f"The same terms are above 0.5 under each of the {priors} that were compared."
             found.append(Finding("The priors agree.", text))
     return found
 
@@ -97,7 +100,7 @@ def findings(
 def _by_support(fit: Fit) -> list[Finding]:
     rest = fit.inclusion.drop(fit.kept).sort_values(ascending=False, kind="stable")
     log_bf, found = fit.inclusion_log_bf, []
-    likely = rest.index[rest > 0.75]
+    likely = rest.index[rest > _LIKELY]
     for least, lead, span in _GRADES:
         if terms := list(rest.index[rest > least]):
             found.append(Finding(lead, f"(probability {span}):", terms))
@@ -105,7 +108,8 @@ def _by_support(fit: Fit) -> list[Finding]:
     if len(rest):
         # A low probability may be the prior's doing, and is then no evidence against the term.
         against = int((log_bf[rest.index] < -_NOTABLE_LOG_BF).sum())
-        text = f"(probability 0.25 or less; the data count against {against:,} of {len(rest):,}):"
+        share = "each" if against == len(rest) else f"{against:,} of these {len(rest):,}"
+        text = f"(probability 0.25 or less; the data count against {share}):"
         found.append(Finding("Little support", text, list(rest.index)))
     if assumed := [name for name in likely if log_bf[name] < _NOTABLE_LOG_BF]:
         text = "The data did not so much as triple the odds of:"
@@ -115,7 +119,7 @@ def _by_support(fit: Fit) -> list[Finding]:
 
 def _directions(fit: Fit, coefficients: pd.DataFrame) -> list[Finding]:
     """Only of numeric terms in no interaction: other signs depend on coding or on another term."""
-    terms, likely = fit.problem.space.terms, set(fit.median_model)
+    terms, likely = fit.problem.space.terms, set(fit.inclusion.index[fit.inclusion > _LIKELY])
     interacting = {factor for term in terms if len(term.factors) > 1 for factor in term.factors}
     plain = {
         term.name
@@ -126,13 +130,16 @@ def _directions(fit: Fit, coefficients: pd.DataFrame) -> list[Finding]:
     }
     ranked = fit.inclusion.sort_values(ascending=False, kind="stable").index
     table = coefficients.loc[[name for name in ranked if name in plain]]
-    sides = {"up": table["lower_given"] > 0, "down": table["upper_given"] < 0}
+    sides = (
+        ("Positive association.", "higher", table["lower_given"] > 0),
+        ("Negative association.", "lower", table["upper_given"] < 0),
+    )
     return [
         Finding(
-            f"Going {side}:",
-            f"with the other terms held equal, {outcome(fit)} goes {side} with higher values of",
+            lead,
+            f"Other terms being equal, {outcome(fit)} tends to be {side} with higher",
             list(table.index[clear]),
         )
-        for side, clear in sides.items()
+        for lead, side, clear in sides
         if clear.any()
     ]

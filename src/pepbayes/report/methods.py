@@ -5,7 +5,7 @@ from __future__ import annotations
 import platform
 from importlib.metadata import version
 
-from pepbayes import __version__, priors
+from pepbayes import priors
 from pepbayes.report.findings import count
 from pepbayes.results.fit import Fit
 from pepbayes.results.summary import FAMILY_NAMES, search_text
@@ -66,9 +66,8 @@ def paragraphs(fit: Fit) -> list[str]:
         f"The seed was {settings.seed}.",
     ]
     libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
-    software = (
-        f"Written by pepbayes {__version__} (Python {platform.python_version()}, {libraries})."
-    )
+    python = platform.python_version()
+    software = f"Written by pepbayes {version('pepbayes')} (Python {python}, {libraries})."
     return [" ".join(filter(None, sentences)) for sentences in (model, computation, [software])]
 
 

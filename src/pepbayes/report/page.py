@@ -19,10 +19,8 @@ from pepbayes.results.summary import FAMILY_NAMES, printable
 def render(fit: Fit, comparison: pd.DataFrame | None, data: Any, title: str | None) -> str:
     """See `write_report`."""
     check_fit(fit)
-    notes = list(fit.notes)
     if comparison is not None:
         _check_comparison(fit, comparison)
-        notes += [note for note in comparison.attrs.get("notes", ()) if _is_new(note, fit.notes)]
     body: dict[str, list[Part]] = {"Which terms matter": sections.terms(fit)}
     try:
         coefficients = fit.coefficients()
@@ -34,7 +32,7 @@ def render(fit: Fit, comparison: pd.DataFrame | None, data: Any, title: str | No
         body["How large the effects are"] = sections.effects(fit, coefficients)
     body["The best models"] = sections.models(fit)
     if comparison is not None:
-        body["Whether the prior matters"] = sections.sensitivity(comparison)
+        body["Whether the prior matters"] = sections.sensitivity(fit, comparison)
     if coefficients is not None:
         body["How well the model fits"] = sections.checks(fit, data)
     if fit.method == "mcmc":
@@ -49,12 +47,12 @@ def render(fit: Fit, comparison: pd.DataFrame | None, data: Any, title: str | No
         lstrip_blocks=True,
     )
     return environment.get_template("report.html").render(
-        title=title or f"Which variables predict {fit.response}?",
+        title=" ".join(str(title or "").split()) or f"Which variables predict {fit.response}?",
         subtitle=f"{FAMILY_NAMES[fit.family]} regression on {findings.count(fit.n, 'row')}",
-        formula=fit.formula,
+        formula=" ".join(fit.formula.split()),
         headline=findings.headline(fit),
         findings=findings.findings(fit, coefficients, comparison),
-        notes=notes,
+        notes=fit.notes,
         sections=body,
         methods=methods.paragraphs(fit),
         group_size=FEWEST_IN_A_GROUP,
@@ -68,8 +66,3 @@ def _check_comparison(fit: Fit, comparison: pd.DataFrame) -> None:
             "The comparison has other terms or rows than the fit. "
             "Run pb.compare_priors with the fit's formula and data."
         )
-
-
-def _is_new(note: str, known: list[str]) -> bool:
-    """A comparison repeats the fit's notes, at times after a prior's name."""
-    return not any(note.endswith(other) for other in known)

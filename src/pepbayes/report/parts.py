@@ -17,17 +17,25 @@ from matplotlib.figure import Figure
 from pepbayes.plot import style
 
 # Text is left to the browser, whose fonts know more scripts. The salt makes pages reproducible.
-_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "pepbayes", "font.size": 10.5}
+_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "pepbayes", "font.size": 10}
+_WIDTH = 5.4  # inches: narrow, so that text is still legible when a phone shrinks it
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 _ONE_AT_A_TIME = threading.Lock()  # matplotlib's settings are shared by all threads
 
-Cell = str | tuple[str, str]  # text, or an estimate and its interval
+Cell = str | tuple[str, str, str]  # text, or an estimate and the ends of its interval
 
 
 @dataclass(frozen=True)
 class Paragraph:
     text: str
     kind: ClassVar[str] = "paragraph"
+
+
+@dataclass(frozen=True)
+class Bullets:
+    caption: str
+    items: Sequence[str]
+    kind: ClassVar[str] = "list"
 
 
 @dataclass(frozen=True)
@@ -65,10 +73,10 @@ class Picture:
             warnings.catch_warnings(),
         ):
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")
-            figure = Figure((style.WIDTH, style.height(rows)), layout="constrained")
+            figure = Figure((_WIDTH, 0.88 * style.height(rows)), layout="constrained")
             draw(ax=figure.add_subplot())
             figure.savefig(svg, format="svg", metadata=_NO_METADATA)
         return Picture(description, caption, base64.b64encode(svg.getvalue()).decode())
 
 
-Part = Paragraph | Table | Picture
+Part = Paragraph | Bullets | Table | Picture

@@ -14,13 +14,14 @@ from pepbayes.plot.checks import FEWEST_IN_A_GROUP
 from pepbayes.plot.choice import TOP, chosen_columns, chosen_terms, compared_terms
 from pepbayes.plot.style import probability
 from pepbayes.report.findings import count
-from pepbayes.report.parts import Cell, Paragraph, Part, Picture, Table
+from pepbayes.report.parts import Bullets, Cell, Paragraph, Part, Picture, Table
 from pepbayes.report.tables import rounded
 from pepbayes.results.fit import Fit
 from pepbayes.results.summary import bayes_factor_text, model_text
 
 _MODELS = 10
-_MOST_COLUMNS = 50
+_MOST_COLUMNS = 200
+_WORTH_LISTING = 0.05  # of inclusion
 
 
 def terms(fit: Fit) -> list[Part]:
@@ -28,6 +29,7 @@ def terms(fit: Fit) -> list[Part]:
     order = chosen_terms(fit, None)
     first = chosen_terms(fit, TOP)
     rest = [j for j in order if j not in first]
+    columns = _inclusion_columns(fit, first)
     parts: list[Part] = [
         Picture.of(
             "Bar chart of the inclusion probability of each term",
@@ -37,9 +39,11 @@ def terms(fit: Fit) -> list[Part]:
             len(first),
         ),
         Table(
-            "The Bayes factor is how many times the data multiplied a term's odds: above 3 counts "
-            "for it, and below 0.33 against.",
-            _inclusion_columns(fit, first),
+            "“Prior” is the probability before the data. The Bayes factor is how many times the "
+            "data multiplied a term's odds: above 3 counts for it, and below 0.33 against."
+            + " “Error” is that of the computation."
+            * ("Error" in columns),
+            columns,
         ),
     ]
     if rest:
@@ -57,18 +61,19 @@ def _inclusion_columns(fit: Fit, positions: list[int]) -> dict[str, list[str]]:
     columns = {
         "Term": list(table.index),
         "Probability": texts("inclusion"),
-        "Numerical error": [f"{error:.4f}" for error in table["inclusion_error"]],
-        "Before the data": texts("prior_inclusion"),
+        "Error": [f"{error:.4f}" for error in table["inclusion_error"]],
+        "Prior": texts("prior_inclusion"),
         "Bayes factor": [bayes_factor_text(x) for x in fit.inclusion_log_bf.iloc[positions]],
     }
     if fit.inclusion_error.max() < 5e-5:
-        del columns["Numerical error"]
+        del columns["Error"]
     return columns
 
 
 def effects(fit: Fit, coefficients: pd.DataFrame) -> list[Part]:
     """Coefficients, and odds or rate ratios."""
-    shown = np.array(chosen_columns(fit, _MOST_COLUMNS), int)
+    worth = int((coefficients["inclusion"].iloc[1:] >= _WORTH_LISTING).sum())
+    shown = np.array(chosen_columns(fit, min(max(worth, TOP), _MOST_COLUMNS)), int)
     total = len(fit.problem.columns)
     some = f" Shown: {len(shown)} of {total:,} columns." if len(shown) < total else ""
     reading = [
@@ -76,8 +81,10 @@ def effects(fit: Fit, coefficients: pd.DataFrame) -> list[Part]:
         "pulled towards 0 where a term is in doubt. The estimate “if included” comes from the "
         "other models alone."
     ]
-    if any(column not in fit.terms for column in fit.problem.columns):
-        reading.append("A factor's coefficients compare its levels with the one not listed.")
+    if (coefficients.iloc[shown + 1][["lower", "upper"]] == 0).all(axis=1).any():
+        reading.append("An interval of 0 to 0 means that the term is nearly always out.")
+    if any("[T." in column for column in fit.problem.columns):
+        reading.append("A name ending in [T.level] compares that level with the one not listed.")
     if any(len(term.factors) > 1 for term in fit.problem.space.terms):
         reading.append(
             "In a model with an interaction, the coefficient of one of its parts applies where the "
@@ -118,11 +125,11 @@ def _estimate_columns(table: pd.DataFrame, name: str) -> dict[str, Sequence[Cell
 def _estimate(centre: float, lower: float, upper: float) -> Cell:
     """With digits enough to tell the ends of the interval apart."""
     if np.isnan([centre, lower, upper]).any():
-        return "too rarely in"
+        return "rarely in"
     size, width = max(abs(lower), abs(upper)), upper - lower
     extra = int(np.log10(size / width)) if 0 < width < size < np.inf else 0
     mean, low, high = (rounded(value, max(3, 2 + extra)) for value in (centre, lower, upper))
-    return mean, f"({low} to {high})"
+    return mean, low, high
 
 
 def models(fit: Fit) -> list[Part]:
@@ -151,12 +158,13 @@ def models(fit: Fit) -> list[Part]:
     ]
 
 
-def sensitivity(comparison: pd.DataFrame) -> list[Part]:
+def sensitivity(fit: Fit, comparison: pd.DataFrame) -> list[Part]:
     """Inclusion under each of the compared priors."""
     table, _ = compared_terms(comparison, TOP)
     columns: dict[str, Sequence[str]] = {"Term": list(table.index)}
     columns |= {name: [probability(p) for p in values] for name, values in table.items()}
     some = f" Shown: {len(table)} of {len(comparison):,} terms." * (len(table) < len(comparison))
+    notes = [note for note in comparison.attrs.get("notes", ()) if note not in fit.notes]
     return [
         Picture.of(
             "Inclusion probability of each term under each prior",
@@ -166,6 +174,7 @@ def sensitivity(comparison: pd.DataFrame) -> list[Part]:
             len(table),
         ),
         Table(f"Inclusion probabilities by prior.{some}", columns),
+        *([Bullets("Notes on these analyses:", notes)] if notes else []),
     ]
 
 
@@ -190,7 +199,7 @@ def checks(fit: Fit, data: Any) -> list[Part]:
         ),
         Picture.of(
             "Residuals against fitted values, in groups",
-            "A curve in the points, or a band that widens, suggests something that the model misses."
+            "A curve in the points, or a band that widens, is something that the model misses."
             + " The band should reach from about -1 to 1." * (fit.family != "gaussian"),
             partial(plot.residuals, fit, **options),
         ),
