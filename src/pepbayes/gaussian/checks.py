@@ -48,9 +48,8 @@ def refuse_degenerate_data(reduction: Reduction, space: ModelSpace, labels: Labe
         )
     rows, columns = reduction.factor.shape
     if rows == columns and abs(reduction.factor[-1, -1]) <= reduction.rounding:
-        raise _perfect_fit(
-            [names[j] for j in dependent_sets(reduction.factor[1:, 1:])[-1][:-1]], labels
-        )
+        tall = np.pad(reduction.factor[1:, 1:], ((0, 1), (0, 0)))  # a square one reads as wide data
+        raise _perfect_fit([names[j] for j in dependent_sets(tall)[-1][:-1]], labels)
     if reduction.scale[-1] <= reduction.rounding:
         raise _perfect_fit(names[: k0 - 1], labels)
 
