@@ -1,0 +1,215 @@
+"""A regressor, a classifier and a feature selector, each a thin layer over `pb.select`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import ClassifierTags, Tags
+from sklearn.utils.validation import check_is_fitted
+
+from pepbayes.api import Method
+from pepbayes.arrays import Bools, Floats
+from pepbayes.data import Family
+from pepbayes.errors import DataError
+from pepbayes.estimators.base import PEPEstimator
+from pepbayes.options import check_choice, check_number
+from pepbayes.priors import Prior
+from pepbayes.search.engine import Settings
+from pepbayes.space.model_priors import ModelPrior
+
+Model = Literal["average", "best", "median"]
+
+_EXACT = (
+    "y is constant, or an exact linear function of the features, so there are no Bayes factors. "
+    "coef_ holds the exact solution, inclusion_ is NaN and fit_ is None."
+)
+
+
+def _exact_fit(X: Floats, y: Floats) -> Floats | None:
+    """The intercept and slopes that leave no residual, unless any y would have such."""
+    x_mean, spread = X.mean(axis=0), np.ptp(X, axis=0)
+    scaled = (X - x_mean) / (spread := np.where(spread > 0, spread, np.inf))
+    slopes, _, rank, _ = np.linalg.lstsq(scaled, y - y.mean())
+    residual = y - y.mean() - scaled @ slopes
+    saturated = rank >= len(y) - 1 and np.ptp(y) > 0
+    if saturated or np.abs(residual).max() > 1e-12 * np.abs(y).max():
+        return None
+    return np.append(y.mean() - x_mean @ (slopes / spread), slopes / spread)
+
+
+class _Predictor(PEPEstimator):
+    model: Model
+
+    def _fit(self, X: Floats, y: Floats, family: Family) -> Floats:
+        """Select, and return the intercept followed by a coefficient for each feature."""
+        check_choice("model", self.model, ("average", "best", "median"))
+        self._select(X, y, family)
+        means = self.fit_.coefficients(model=self.model)["mean"].to_numpy()
+        return np.append(means[0], self._by_feature(means[1:]))
+
+    def _mean(self, X: Floats) -> Floats:
+        return self.fit_.predict(self._frame(X), model=self.model)["mean"].to_numpy(copy=True)
+
+
+class PEPRegressor(RegressorMixin, _Predictor):
+    """Linear or Poisson regression, averaged over all subsets of the features.
+
+    Args:
+        family: "gaussian" or "poisson".
+        prior: As in `pb.select`, and so are `model_prior`, `method`, `precision` and `threads`.
+        keep: Features that are in every model, by name or by position.
+        model: Predict from the "average" over models, or from the "best" or "median" one.
+        random_state: The seed.
+
+    Attributes:
+        coef_: The posterior mean of each feature's coefficient.
+        intercept_: That of the intercept.
+        inclusion_: The probability that each feature is in the model.
+        inclusion_error_: Its numerical error.
+        fit_: The whole result, a `pb.Fit`.
+    """
+
+    def __init__(
+        self,
+        family: Literal["gaussian", "poisson"] = "gaussian",
+        *,
+        prior: str | Prior | None = None,
+        model_prior: str | ModelPrior = "beta-binomial",
+        keep: Sequence[str | int] | None = None,
+        model: Model = "average",
+        method: Method = "auto",
+        precision: float = Settings.precision,
+        threads: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.family, self.prior, self.model_prior = family, prior, model_prior
+        self.keep, self.model, self.method = keep, model, method
+        self.precision, self.threads, self.random_state = precision, threads, random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Find the posterior over models and coefficients."""
+        check_choice("family", self.family, ("gaussian", "poisson"))
+        rows, response = self._training_data(X, y, self.family)
+        try:
+            means = self._fit(rows, response, self.family)
+        except DataError:
+            if self.family != "gaussian" or (exact := _exact_fit(rows, response)) is None:
+                raise
+            warnings.warn(_EXACT, stacklevel=2)
+            means, self.fit_ = exact, None
+            self.inclusion_, self.inclusion_error_ = np.full((2, rows.shape[1]), np.nan)
+        self.intercept_, self.coef_ = float(means[0]), means[1:]
+        return self
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """The posterior mean of each row's response."""
+        rows = self._new_rows(X)
+        return self._mean(rows) if self.family == "poisson" else self.intercept_ + rows @ self.coef_
+
+    def predict_interval(self, X: ArrayLike, level: float = 0.95) -> Floats:
+        """The ends of a central interval for a new observation, shape (rows, 2)."""
+        rows = self._frame(self._new_rows(X))
+        if self.fit_ is None:
+            return np.tile(self.predict(X)[:, None], 2)
+        table = self.fit_.predict(rows, level, model=self.model, interval="observation")
+        return table[["lower", "upper"]].to_numpy(copy=True)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family == "poisson"
+        return tags
+
+
+class PEPClassifier(ClassifierMixin, _Predictor):
+    """Logistic regression for two classes, averaged over all subsets of the features.
+
+    The arguments and attributes are those of `PEPRegressor`, without `family`. As in scikit-learn,
+    `coef_` has the shape (1, features), and describes the log odds of `classes_[1]`.
+    """
+
+    def __init__(
+        self,
+        *,
+        prior: str | Prior | None = None,
+        model_prior: str | ModelPrior = "beta-binomial",
+        keep: Sequence[str | int] | None = None,
+        model: Model = "average",
+        method: Method = "auto",
+        precision: float = Settings.precision,
+        threads: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.prior, self.model_prior = prior, model_prior
+        self.keep, self.model, self.method = keep, model, method
+        self.precision, self.threads, self.random_state = precision, threads, random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Find the posterior over models and coefficients."""
+        means = self._fit(*self._training_data(X, y, "binomial"), "binomial")
+        self.intercept_, self.coef_ = means[:1], means[None, 1:]
+        return self
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """The posterior probability of each class, shape (rows, 2)."""
+        chance = self._mean(self._new_rows(X))
+        return np.column_stack([1 - chance, chance])
+
+    def predict(self, X: ArrayLike) -> NDArray[Any]:
+        """The more probable class of each row."""
+        likelier = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likelier]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+class PEPSelector(SelectorMixin, PEPEstimator):
+    """Keep the features whose inclusion probability is above `threshold`.
+
+    The default threshold gives the median model. `family` may also be "binomial". The other
+    arguments, and `inclusion_`, `inclusion_error_` and `fit_`, are those of `PEPRegressor`.
+    """
+
+    def __init__(
+        self,
+        family: Family = "gaussian",
+        *,
+        threshold: float = 0.5,
+        prior: str | Prior | None = None,
+        model_prior: str | ModelPrior = "beta-binomial",
+        keep: Sequence[str | int] | None = None,
+        method: Method = "auto",
+        precision: float = Settings.precision,
+        threads: int | None = None,
+        random_state: Any = 0,
+    ) -> None:
+        self.family, self.prior, self.model_prior = family, prior, model_prior
+        self.threshold, self.keep, self.method = threshold, keep, method
+        self.precision, self.threads, self.random_state = precision, threads, random_state
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Find the posterior over models."""
+        check_number("threshold", self.threshold, below=1)
+        self._select(*self._training_data(X, y, self.family), self.family)
+        return self
+
+    def _get_support_mask(self) -> Bools:
+        check_is_fitted(self, "inclusion_")
+        return self.inclusion_ > self.threshold
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.target_tags.positive_only = self.family == "poisson"
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        if self.family == "binomial":
+            tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags
