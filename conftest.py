@@ -1,11 +1,15 @@
-"""Settings for the whole suite: a compiled-code cache that cannot be stale, and `--no-skips`."""
+"""Settings for the whole suite: a fresh compiled-code cache, `--no-skips`, the docs as tests."""
 
+import contextlib
 import hashlib
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from sybil import Sybil
+from sybil.parsers.markdown import PythonCodeBlockParser
 
 ROOT = Path(__file__).parent
 
@@ -34,3 +38,19 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"skipped under --no-skips: {report.longrepr}"
     return report
+
+
+@pytest.fixture(scope="module")
+def page_folder(tmp_path_factory):
+    """Each page's examples run in an empty folder, and leave no figure open."""
+    with contextlib.chdir(tmp_path_factory.mktemp("page")):
+        yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
+
+
+pytest_collect_file = Sybil(
+    [PythonCodeBlockParser()],
+    patterns=["README.md", "docs/*.md", "docs/tutorials/*.md"],
+    fixtures=["page_folder"],
+).pytest()
