@@ -8,62 +8,37 @@ carries the gap to the others.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from pepbayes.arrays import Floats, Ints
+from pepbayes.glm.candidates import Candidates, Trend
 from pepbayes.glm.data import widths
 from pepbayes.glm.evidence import PEPEvidence
-from pepbayes.glm.fit import seconds_per_fit
-from pepbayes.glm.importance import Gaps
+from pepbayes.glm.importance import Gaps, seconds_per_imaginary_fit
 from pepbayes.glm.logs import pick, shares
 from pepbayes.search.engine import Job
 from pepbayes.search.outcome import BATCHES, jackknife_error
-from pepbayes.space.models import Models, term_totals, to_indicators
+from pepbayes.space.models import term_totals
 
 BUDGET_SECONDS = 10.0  # of one core, judged from sizes
 SMALL_SAMPLE = 30  # up to this size the quick score is not worth checking
 _MOST_DRAWS = 2**15
 _FEWEST_SCORED, _MOST_SCORED = 64, 256
 _MOST_WEIGHED = 2**15  # models that enter the errors
-_MOST_TERMS_REGRESSED = 200
 _NEGLIGIBLE = 1e-5
 
 
-@dataclass(frozen=True)
-class Candidates:
-    """Models with a finite quick score. The first is the reference model."""
-
-    models: Models
-    score: Floats
-    log_prior: Floats
-    log_mass: Floats  # under the quick score, up to a constant; from visits after sampling
-
-    @cached_property
-    def ranked(self) -> Ints:
-        return np.argsort(-(self.score + self.log_prior), kind="stable")
-
-    @cached_property
-    def prob(self) -> Floats:
-        return shares(self.log_mass)
-
-    def at_quantiles(self, among: Ints, quantiles: Floats) -> Ints:
-        prob = self.prob[among]
-        return among[pick(prob, quantiles)] if prob.sum() > 1e-300 else among[:0]
-
-    def measure(
-        self, evidence: PEPEvidence, wanted: list[Ints], count: int, purpose: str, job: Job
-    ) -> tuple[Ints, Gaps]:
-        """Draw for the wanted models, best first, and last for the reference model."""
-        chosen = np.unique(np.concatenate([*wanted, np.zeros(1, np.int64)]))
-        chosen = chosen[np.argsort(-(self.score + self.log_prior)[chosen], kind="stable")]
-        random = job.settings.generator(purpose)
-        reference = int(np.flatnonzero(chosen == 0)[0])
-        models, prob = self.models[chosen], self.prob[chosen]
-        return chosen, Gaps(evidence, models, prob, reference, count, random, job)
+def _measure(
+    evidence: PEPEvidence, found: Candidates, wanted: list[Ints], count: int, purpose: str, job: Job
+) -> tuple[Ints, Gaps]:
+    """Draw for the wanted candidates and the reference model, which come back best first."""
+    chosen = np.unique(np.concatenate([*wanted, np.zeros(1, np.int64)]))
+    chosen = chosen[np.argsort(-found.log_posterior[chosen], kind="stable")]
+    random, reference = job.settings.generator(purpose), int(chosen.argmin())
+    models, prob = found.models[chosen], found.prob[chosen]
+    return chosen, Gaps(evidence, models, prob, reference, count, random, job)
 
 
 def _allowed(found: Candidates, job: Job) -> float:
@@ -88,9 +63,9 @@ def check(evidence: PEPEvidence, found: Candidates, job: Job) -> Check:
     data, settings, ranked = evidence.data, job.settings, found.ranked
     listed = ranked[: settings.top]
     probable = np.union1d(ranked[:3], found.at_quantiles(ranked, np.array([0.5, 0.8, 0.95, 0.99])))
-    extreme = listed[[-1, widths(data, found.models[listed]).argmax()]]
+    extreme = listed[[-1, int(widths(data, found.models[listed]).argmax())]]
     count = 6 if evidence.score.nodes > 1 else 2 if len(data.y) < 2000 else 1
-    chosen, gaps = found.measure(evidence, [probable, extreme], count, "check", job)
+    chosen, gaps = _measure(evidence, found, [probable, extreme], count, "check", job)
     values = gaps.estimates()
 
     against_reference = values - values[:, chosen == 0]
@@ -108,7 +83,7 @@ def check(evidence: PEPEvidence, found: Candidates, job: Job) -> Check:
     return Check(
         bool(close and shown),
         float(gap.max()),
-        (found.score + found.log_prior)[chosen][::-1],
+        found.log_posterior[chosen][::-1],
         np.maximum.accumulate(error)[::-1],
         spread,
         gaps.draws,
@@ -144,15 +119,16 @@ def _correct_once(
 ) -> Correction:
     precision, count = job.settings.precision, 16 if evidence.score.nodes > 1 else 8
     typical = np.average(widths(evidence.data, guide.models), weights=guide.prob)
-    seconds = 2 * BATCHES * count * seconds_per_fit(evidence.data, typical)
+    seconds = 2 * BATCHES * count * seconds_per_imaginary_fit(evidence.data, float(typical))
     most = int(np.clip(BUDGET_SECONDS / 24 / seconds, _FEWEST_SCORED, _MOST_SCORED))
-    chosen, gaps = guide.measure(evidence, _worth_scoring(guide, most, job), count, "correct", job)
+    wanted = _worth_scoring(guide, most, job)
+    chosen, gaps = _measure(evidence, guide, wanted, count, "correct", job)
     weighed = np.union1d(guide.ranked[: max(_MOST_WEIGHED, 2 * job.settings.top)], chosen)
     models = found.models[weighed]
 
-    log_posterior, own = (found.score + found.log_prior)[weighed], np.searchsorted(weighed, chosen)
+    log_posterior, own = found.log_posterior[weighed], np.searchsorted(weighed, chosen)
     while True:
-        trend = _Trend(found, guide, chosen[gaps.served], gaps.estimates()[:, gaps.served], n_terms)
+        trend = Trend(found, guide, chosen[gaps.served], gaps.estimates()[:, gaps.served], n_terms)
         values = trend.gaps(weighed, slice(None))
         values -= values[:, :1]
         prob = shares(found.log_mass[weighed] + values[1:])
@@ -196,70 +172,3 @@ def _worth_scoring(found: Candidates, most: int, job: Job) -> list[Ints]:
         found.at_quantiles(ranked[leaders:], quantiles),
         rest[spread.round().astype(np.int64)],
     ]
-
-
-class _Trend:
-    """The measured gaps, and a ridge regression that predicts the others.
-
-    Its features are a model's quick score, its size and its terms. Errors are taken to grow with
-    the distance below the probable models. Each replicate leaves out a share of the models too.
-    """
-
-    def __init__(
-        self, found: Candidates, guide: Candidates, known: Ints, values: Floats, n_terms: int
-    ) -> None:
-        self._found, self._guide, self._n_terms = found, guide, n_terms
-        order = np.argsort(known)
-        self._known, self._values = known[order], values[:, order]
-        self._complete = len(known) == len(found.models)
-        if self._complete:
-            return
-        self._typical = guide.at_quantiles(guide.ranked, np.array([0.9]))[0]
-        share = term_totals(found.models[known], np.full(len(known), 1 / len(known)), n_terms)
-        self._terms = np.argsort(np.abs(share - 0.5), kind="stable")[:_MOST_TERMS_REGRESSED]
-        scale = self._scale(known)
-        x, y = self._features(known) / scale[:, None], values / scale
-        ridge = np.diag(np.r_[1e-9, np.full(3, 1e-3), np.ones(len(self._terms))])
-        fold = np.arange(len(known)) % BATCHES
-        self._coefficients = np.array(
-            [
-                np.linalg.solve(x[used].T @ x[used] + ridge, x[used].T @ y[row, used])
-                for row, used in enumerate(fold != np.arange(-1, BATCHES)[:, None])
-            ]
-        )
-        missed = y[0] - (x * self._coefficients[1 + fold]).sum(axis=1)
-        self._residual = float(np.sqrt(np.mean(missed**2)))
-
-    def _scale(self, which: Ints) -> Floats:
-        score, log_prior, typical = self._guide.score, self._guide.log_prior, self._typical
-        below = score[typical] + log_prior[typical] - score[which] - log_prior[which]
-        return 1 + np.maximum(below, 0) / 3
-
-    def _features(self, which: Ints) -> Floats:
-        found, typical = self._found, self._typical
-        models = found.models[which]
-        size = (models >= 0).sum(axis=1) - (found.models[typical] >= 0).sum()
-        score = found.score[which] - found.score[typical]
-        held = to_indicators(models, self._terms)
-        return np.column_stack([np.ones(len(which)), size, size**2 / 10, score, held])
-
-    def _find(self, which: Ints) -> tuple[Ints, np.ndarray]:
-        position = np.searchsorted(self._known, which).clip(None, len(self._known) - 1)
-        return position, self._known[position] == which
-
-    def gaps(self, which: Ints, rows: slice) -> Floats:
-        """Rows of (1 + batches, which): the gaps, then their replicates."""
-        position, measured = self._find(which)
-        values = self._values[rows, position]
-        if not measured.all():
-            predicted = self._coefficients[rows] @ self._features(which[~measured]).T
-            margin = np.ptp(self._values[0]) / 2
-            low, high = self._values[0].min() - margin, self._values[0].max() + margin
-            values[:, ~measured] = predicted.clip(low, high)
-        return values
-
-    def scatter(self, which: Ints) -> Floats:
-        if self._complete:
-            return np.zeros(len(which))
-        predicted = np.minimum(self._residual * self._scale(which), np.ptp(self._values[0]))
-        return np.where(self._find(which)[1], 0, predicted)

@@ -44,7 +44,7 @@ def prepare(design: Design, space: ModelSpace) -> tuple[Data, Units]:
     columns = design.x.T[order]
     first, row = (np.arange(len(design.y)),) * 2 if poisson else _patterns(columns)
     unit = design.weights.mean() if poisson else 1.0
-    y, w = np.bincount(row, design.y), np.bincount(row, design.weights / unit)
+    y, w = (np.bincount(row, values).astype(float) for values in (design.y, design.weights / unit))
     W = float(w.sum())
 
     x = np.ones((1 + len(order), len(first)))

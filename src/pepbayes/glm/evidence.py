@@ -39,6 +39,7 @@ from pepbayes.space.models import Models
 
 _DEPTH = 14.0  # how far below its peak, in logs, the sum over delta is followed
 _SECONDS_WORTH_A_THREAD = 0.01
+_ONE_CHUNK = 64  # models that `score_models` would keep together, so that the result is the same
 
 
 def check_prior(family: Family, prior: Prior) -> None:
@@ -99,7 +100,8 @@ def apply(
     resumable: bool = False,
 ) -> Floats:
     """`score_models`, without the workers where starting them would take longer than the work."""
-    if len(models) * seconds_per_model < _SECONDS_WORTH_A_THREAD:
+    brief = len(models) <= _ONE_CHUNK and len(models) * seconds_per_model < _SECONDS_WORTH_A_THREAD
+    if brief and not (resumable and job.checkpoint):
         return score(models)
     return score_models(score, models, seconds_per_model, job, resumable)
 

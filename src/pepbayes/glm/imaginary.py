@@ -45,7 +45,10 @@ class Imaginary(NamedTuple):
 
 @pasted
 def log_ratio(data: Data, work: Work, columns: Ints, delta: float, imaginary: Floats) -> float:
-    """log R = (1 + 1/delta) L(z) - L(y*)/delta - (d/2) log(1 + delta), z = (delta y + y*)/(1 + delta)."""
+    """log R = (1 + 1/delta) L(z) - L(y*)/delta - (d/2) log(1 + delta), in the Laplace forms.
+
+    Here z = (delta y + y*) / (1 + delta).
+    """
     value = -len(columns) / 2 * math.log1p(delta)
     for kind in range(2):
         share = delta / (1 + delta) if kind == 0 else 0.0
@@ -89,7 +92,7 @@ class Proposal:
             self._polygons[j] = polygon, knots
         if data.poisson:
             y = random.poisson(mean).astype(float)
-        elif data.W == len(data.w):
+        elif len(data.w) == data.W:
             y = (random.random(mean.shape) < mean).astype(float)
         else:
             y = random.binomial(data.w.astype(np.int64), np.minimum(mean / data.w, 1)).astype(float)

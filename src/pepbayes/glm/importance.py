@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from pepbayes.arrays import Bools, Floats, Ints
-from pepbayes.glm.data import widths
+from pepbayes.glm.data import Data, widths
 from pepbayes.glm.evidence import PEPEvidence, Score, apply, node_chances, stratified_nodes
 from pepbayes.glm.fit import seconds_per_fit
 from pepbayes.glm.logs import log_sum
@@ -23,6 +23,11 @@ _SECONDS_A_BLOCK = 0.05  # of one fit to each data set held at once; this bounds
 _SECONDS_FOR_ANCHORS = 2.0  # judged from sizes
 _FEWEST_ANCHORS = 8
 _TRIED_WITH_A_NEW_ANCHOR = 24
+
+
+def seconds_per_imaginary_fit(data: Data, d: float) -> float:
+    """Such fits start further off, and take many steps where rows are so few that they separate."""
+    return seconds_per_fit(data, d) * (1 + min(8, 16 * d / data.N))
 
 
 class _Group:
@@ -98,7 +103,7 @@ class Gaps:
         self.evidence, self.models, self.prob = evidence, models, prob
         self._reference, self.random, self.job = reference, random, job
         self._widths = widths(evidence.data, models)
-        self.seconds_per_fit = seconds_per_fit(evidence.data, self._widths.mean())
+        self.seconds_per_fit = seconds_per_imaginary_fit(evidence.data, self._widths.mean())
         score = evidence.score
         by_node = apply(score.by_node, models, score.nodes * self.seconds_per_fit, job)
         self._score = log_sum(by_node)

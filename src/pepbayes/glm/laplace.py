@@ -42,11 +42,10 @@ def laplace(data: Data, prior: Prior, most_slopes: int) -> Laplace:
     one = np.ones_like(k)
     law = prior.g_law(Comparison(data.N * one, k + 1, one, one, most_slopes * one))
     if np.any(law.scale):  # the trapezoid rule in log U, for g = shift + scale U
-        step, shape = min(0.25, 1 / math.sqrt(most_slopes + 1)), np.asarray(law.beta)
-        low = -22 - np.log(np.max(law.scale)).clip(0) - np.log1p(shape)
-        u = np.exp(
-            np.arange(low, 40 + np.log(data.S) - np.log(np.min(law.scale)).clip(None, 0), step)
-        )
+        step, shape = np.clip((most_slopes + 1) ** -0.5, 0.06, 0.25), np.asarray(law.beta)
+        low = -22 - max(np.log(np.max(law.scale)), 0) - np.log1p(shape)
+        high = 40 + np.log(data.S) - min(np.log(np.min(law.scale)), 0)
+        u = np.exp(np.arange(low, high, step))
         log_prior = np.log(step * u * shape) - (1 + shape) * np.log1p(u)
     else:
         u = log_prior = np.zeros(1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pepbayes.arrays import Floats
+from pepbayes.arrays import Floats, Ints
 
 
 def log_sum(values: Floats, axis: int = -1) -> Floats:
@@ -18,7 +18,7 @@ def shares(values: Floats) -> Floats:
     return weights / weights.sum(axis=-1, keepdims=True)
 
 
-def pick(prob: Floats, quantiles: Floats) -> np.ndarray:
-    """The positions that lie at the given quantiles of a discrete distribution."""
+def pick(prob: Floats | Ints, quantiles: Floats) -> Ints:
+    """The positions that lie at the given quantiles of a distribution given up to scale."""
     cumulative = np.cumsum(prob)
     return np.searchsorted(cumulative, quantiles * cumulative[-1] * (1 - 1e-15), side="right")

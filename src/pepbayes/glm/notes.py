@@ -58,7 +58,7 @@ def dependence(data: Data, design: Design, units: Units, count: int | None = Non
     columns = (data.x[1:count] * np.sqrt(data.w)).T
     if note := dependency_note(columns, names, DEPENDENT):
         return note
-    if len(names) >= len(data.y):
+    if len(design.y) > len(names) >= len(data.y):
         return (
             f"The data have {len(data.y):,} distinct rows, so a model with more than "
             f"{len(data.y) - 1:,} columns besides the intercept is rank deficient and has "

@@ -12,6 +12,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
+from pepbayes import jit
 from pepbayes.arrays import Floats, Ints
 from pepbayes.glm.compiled import routine, summing
 from pepbayes.jit import hot_part
@@ -98,10 +99,7 @@ def total(a: Floats) -> float:
 
 @summing
 def dot(a: Floats, b: Floats) -> float:
-    value = 0.0
-    for i in range(len(a)):
-        value += a[i] * b[i]
-    return value
+    return jit.dot(a, b, len(a))
 
 
 @summing

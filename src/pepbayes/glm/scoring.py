@@ -79,7 +79,7 @@ def _fill_scores(
         d = data.term_start[0]
         for term in models[m]:
             if term >= 0:
-                d = add_columns(data, np.int64(term), columns, d)
+                d = add_columns(data, int(term), columns, d)
         if rank(data, work, columns[:d]) < d:
             continue
         memo[0], best = np.nan, -np.inf
@@ -98,7 +98,6 @@ class Walker(NamedTuple):
     rule: Any
     data: Data
     work: Work
-    shift: Floats  # added to the score for each term
     included: Bools
     node: Ints  # the current node, and their number
     columns: Ints
@@ -109,16 +108,13 @@ class Walker(NamedTuple):
     separated: Bools  # the terms of a model that the rule could not score, then whether any was
 
 
-def run_leg(
-    rule: Any, nodes: int, first_node: int, shift: Floats, data: Data, leg: chain.Leg
-) -> None:
-    """Run a stretch of a chain whose score is the rule's, plus `shift` for each term."""
-    p, most = len(shift), int(data.term_start[0] + leg.rules.max_width)
+def run_leg(rule: Any, nodes: int, first_node: int, data: Data, leg: chain.Leg) -> None:
+    """Run a stretch of a chain on the rule's score."""
+    p, most = len(leg.at.included), int(data.term_start[0] + leg.rules.max_width)
     walker = Walker(
         rule,
         data,
         work_space(data, most),
-        shift,
         np.zeros(p, np.bool_),
         np.array([first_node + int(leg.carried[0]), nodes]),
         np.arange(most),
@@ -142,12 +138,11 @@ def _run_chain(walker: Walker, leg: chain.Leg) -> None:
 @routine
 def _score(walker: Walker) -> float:
     data, included, columns = walker.data, walker.included, walker.columns
-    d, key, shift = data.term_start[0], walker.term_keys[-1], 0.0
+    d, key = data.term_start[0], walker.term_keys[-1]
     for term in range(len(included)):
         if included[term]:
             d = add_columns(data, term, columns, d)
             key ^= walker.term_keys[term]
-            shift += walker.shift[term]
     key += np.uint64(walker.node[0])
     slot = key % np.uint64(_REMEMBERED)
     if walker.keys[slot] != key:
@@ -159,7 +154,7 @@ def _score(walker: Walker) -> float:
             for term in range(len(included)):
                 walker.separated[term] = included[term]
             walker.separated[-1], score = True, -np.inf
-        walker.keys[slot], walker.scores[slot] = key, score + shift
+        walker.keys[slot], walker.scores[slot] = key, score
     return walker.scores[slot]
 
 

@@ -9,14 +9,15 @@ import numpy as np
 
 from pepbayes.arrays import Floats, Ints
 from pepbayes.glm import correction
-from pepbayes.glm.correction import Candidates, Check, Correction
+from pepbayes.glm.candidates import Candidates
+from pepbayes.glm.correction import Check, Correction
 from pepbayes.glm.evidence import PEPEvidence, Score, apply
 from pepbayes.glm.importance import LEAST_EFFECTIVE_SHARE
-from pepbayes.glm.logs import log_sum, pick, shares
+from pepbayes.glm.reweighting import reweighted
 from pepbayes.glm.scoring import run_leg
 from pepbayes.search import listing, sampling
 from pepbayes.search.engine import Job
-from pepbayes.search.outcome import Outcome, Trace, batch_error, jackknife_error
+from pepbayes.search.outcome import Outcome
 from pepbayes.search.pairs import correlated_pairs
 from pepbayes.space import models as lists
 from pepbayes.space.model_space import ModelSpace
@@ -77,7 +78,7 @@ def sample_models(
 
     free = (data.x[data.term_start[0] :] * np.sqrt(data.w)).T
     pairs = correlated_pairs(free, space.column_start)
-    run = partial(run_leg, score.rule, score.nodes, first_node, np.zeros(space.n_free), data)
+    run = partial(run_leg, score.rule, score.nodes, first_node, data)
     sweep = seconds * (space.n_free + len(pairs) / 2 + 4)
     outcome = sampling.sample(space, sampling.Sampler(run, log_bf, pairs, sweep), job)
     if pep is None:
@@ -104,7 +105,7 @@ def sample_models(
         return _with_check(space, outcome, checked)
     found, position = candidates(states)
     fixed = correction.correct(pep, found, space.n_free, job)
-    return _with_correction(_reweighted(outcome, found, position, fixed, job), fixed, found, job)
+    return _with_correction(reweighted(outcome, found, position, fixed, job), fixed, found, job)
 
 
 def _check(pep: PEPEvidence, found: Candidates, job: Job) -> Check | None:
@@ -152,81 +153,12 @@ def _with_correction(outcome: Outcome, fixed: Correction, found: Candidates, job
             "With the noise of the imaginary data, the largest error of an inclusion probability "
             f"is {error:.2g}, above the precision of {job.settings.precision:g}."
         )
-    details = {
+    details: dict[str, float | int | str | bool] = {
+        **outcome.details,
         "algorithm": "importance sampling",
         "gap": float(np.abs(fixed.gap[found.ranked[:10]]).max()),
         "imaginary_draws": fixed.draws,
         "effective_size": fixed.draws * fixed.effective_share,
         "models_rescored": fixed.scored,
     }
-    return replace(outcome, notes=tuple(notes), details={**outcome.details, **details})  # type: ignore[dict-item]
-
-
-def _reweighted(
-    outcome: Outcome, found: Candidates, position: Ints, fixed: Correction, job: Job
-) -> Outcome:
-    """Move a sampled outcome from the quick score to the corrected one, by weighting its states."""
-    trace = outcome.trace
-    assert trace is not None
-    listed, visited = np.split(position, [len(outcome.models)])
-    gaps = np.tile(fixed.gap, (1 + len(fixed.replicates), 1))
-    gaps[1:, fixed.weighed] = fixed.replicates
-    weights, size = shares(gaps[:, visited]), lists.sizes(trace.models)
-    n_terms, n_sizes = len(outcome.inclusion), len(outcome.size_prob)
-
-    def totals(weight: Floats, states: slice = slice(None)) -> Floats:
-        by_term = lists.term_totals(trace.models[states], weight[states], n_terms)
-        return np.append(by_term, np.bincount(size[states], weight[states], n_sizes))
-
-    # Shifting the chains' own estimates keeps their precision, which is beyond that of the states.
-    weighted = np.array([totals(weight) for weight in weights])
-    even, before = (
-        np.full(len(visited), 1 / len(visited)),
-        np.append(outcome.inclusion, outcome.size_prob),
-    )
-    plain = totals(even)
-    after = (before + weighted[0] - plain).clip(0, 1)
-    edges = np.linspace(0, len(visited), 33).astype(int)
-    moves = [
-        totals(weights[0], run)
-        - weights[0, run].sum() * weighted[0]
-        - (totals(even, run) - even[run].sum() * plain)
-        for run in map(slice, edges, edges[1:])
-    ]
-    error = np.sqrt(
-        np.append(outcome.inclusion_error, outcome.size_error) ** 2
-        + jackknife_error(weighted[1:]) ** 2
-        + (len(moves) * batch_error(np.array(moves))) ** 2
-    )
-
-    factor = np.exp(gaps[:, listed] - log_sum(gaps[:, visited])[:, None] + np.log(len(visited)))
-    prob = outcome.prob * factor[0]
-    scatter = np.zeros(len(found.models))
-    scatter[fixed.weighed] = fixed.scatter
-    prob_error = np.hypot(
-        outcome.prob_error * factor[0], outcome.prob * jackknife_error(factor[1:])
-    )
-    order = np.argsort(-(found.score + fixed.gap + found.log_prior)[listed], kind="stable")
-
-    chains, draws = trace.log_posterior.shape
-    quantiles = (np.arange(draws) + job.settings.generator("states").random()) / draws
-    by_chain = gaps[0, visited].reshape(chains, draws)
-    kept = np.concatenate([c * draws + pick(shares(by_chain[c]), quantiles) for c in range(chains)])
-    log_posterior = (trace.log_posterior + by_chain).ravel()[kept].reshape(chains, draws)
-    inclusion = after[:n_terms]
-    with np.errstate(divide="ignore"):
-        log_odds = np.log(inclusion) - np.log1p(-inclusion)
-    return replace(
-        outcome,
-        inclusion=inclusion,
-        inclusion_error=error[:n_terms],
-        log_odds=log_odds,
-        size_prob=after[n_terms:] / after[n_terms:].sum(),
-        size_error=error[n_terms:],
-        models=outcome.models[order],
-        log_bf=(outcome.log_bf + gaps[0, listed])[order],
-        log_bf_error=np.hypot(jackknife_error(gaps[1:, listed]), scatter[listed])[order],
-        prob=prob[order] / max(prob.sum(), 1),
-        prob_error=np.hypot(prob_error, prob * scatter[listed])[order],
-        trace=Trace(trace.models[kept], log_posterior),
-    )
+    return replace(outcome, notes=tuple(notes), details=details)

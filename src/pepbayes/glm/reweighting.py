@@ -1,0 +1,81 @@
+"""Move a sampled outcome from the quick score to the corrected one, by weighting its states."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from pepbayes.arrays import Floats, Ints
+from pepbayes.glm.candidates import Candidates
+from pepbayes.glm.correction import Correction
+from pepbayes.glm.logs import log_sum, pick, shares
+from pepbayes.search.engine import Job
+from pepbayes.search.outcome import BATCHES, Outcome, Trace, batch_error, jackknife_error
+from pepbayes.space.models import Models, sizes, term_totals
+
+
+def reweighted(
+    outcome: Outcome, found: Candidates, position: Ints, fixed: Correction, job: Job
+) -> Outcome:
+    """`position` says where the listed models, and then the states, stand among the candidates."""
+    trace = outcome.trace
+    assert trace is not None
+    listed, visited = np.split(position, [len(outcome.models)])
+    gaps = np.tile(fixed.gap, (1 + len(fixed.replicates), 1))  # the estimate, then its replicates
+    gaps[1:, fixed.weighed] = fixed.replicates
+    scatter = np.zeros(len(found.models))
+    scatter[fixed.weighed] = fixed.scatter
+
+    weights, states = shares(gaps[:, visited]), trace.models
+    inclusion = _moved(outcome.inclusion, outcome.inclusion_error, states, weights)
+    size = _moved(outcome.size_prob, outcome.size_error, sizes(states)[:, None], weights)
+    with np.errstate(divide="ignore"):
+        log_odds = np.log(inclusion[0]) - np.log1p(-inclusion[0])
+
+    log_factor = gaps[:, listed] - log_sum(gaps[:, visited])[:, None] + np.log(len(visited))
+    factor = np.exp(log_factor[0].clip(None, 700))
+    prob = outcome.prob * factor
+    added = prob * np.hypot(jackknife_error(log_factor[1:]), scatter[listed])
+    order = np.argsort(-(found.log_posterior + fixed.gap)[listed], kind="stable")
+    return replace(
+        outcome,
+        inclusion=inclusion[0],
+        inclusion_error=inclusion[1],
+        log_odds=log_odds,
+        size_prob=size[0] / size[0].sum(),
+        size_error=size[1],
+        models=outcome.models[order],
+        log_bf=(outcome.log_bf + fixed.gap[listed])[order],
+        log_bf_error=np.hypot(jackknife_error(gaps[1:, listed]), scatter[listed])[order],
+        prob=prob[order] / max(prob.sum(), 1),
+        prob_error=np.hypot(outcome.prob_error * factor, added)[order],
+        trace=_resampled(trace, fixed.gap[visited], job),
+    )
+
+
+def _moved(prob: Floats, error: Floats, states: Models, weights: Floats) -> tuple[Floats, Floats]:
+    """Add to the chains' estimates what the weights change, which keeps their precision.
+
+    Args:
+        states: For each state, the positions in `prob` that it counts towards.
+        weights: (1 + batches, states): the weights, then their replicates.
+    """
+    even = np.full(len(states), 1 / len(states))
+    plain, weighted, *replicates = (term_totals(states, w, len(prob)) for w in (even, *weights))
+    parts = []  # each run's part in the change, to first order
+    for run in np.array_split(np.arange(len(states)), 2 * BATCHES):
+        change = term_totals(states[run], (weights[0] - even)[run], len(prob))
+        parts.append(change - weights[0, run].sum() * weighted + even[run].sum() * plain)
+    own = np.hypot(jackknife_error(replicates), len(parts) * batch_error(np.array(parts)))
+    return (prob + weighted - plain).clip(0, 1), np.hypot(error, own)
+
+
+def _resampled(trace: Trace, gap: Floats, job: Job) -> Trace:
+    """States of equal weight again, each chain's in its own order."""
+    chains, draws = trace.log_posterior.shape
+    quantiles = (np.arange(draws) + job.settings.generator("states").random()) / draws
+    weights = shares(gap.reshape(chains, draws))
+    kept = np.concatenate([c * draws + pick(weights[c], quantiles) for c in range(chains)])
+    log_posterior = (trace.log_posterior.ravel() + gap)[kept]
+    return Trace(trace.models[kept], log_posterior.reshape(chains, draws))
