@@ -2,6 +2,7 @@
 
 import json
 import platform
+import resource
 import shutil
 import subprocess
 import tempfile
@@ -26,6 +27,11 @@ def best_of(function: Callable[[], object], repeats: int = 5) -> float:
         function()
         seconds.append(time.perf_counter() - start)
     return min(seconds)
+
+
+def peak_megabytes() -> float:
+    """The most memory that this process has held, on Linux."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
 
 
 def r_has(package: str) -> bool:

@@ -102,6 +102,8 @@ def select(
         progress: Whether long runs report on standard error.
     """
     check_choice("method", method, ("auto", "enumerate", "mcmc"))
+    if heredity not in (True, False):
+        raise OptionError(f"heredity must be True or False, not {heredity!r}.")
     settings = Settings(seed, top, draws, precision, chains, iterations, max_iterations)
     job = Job(settings, Workers(threads, executor), progress)
     chosen, over_models = _prior(prior, family), model_priors.resolve(model_prior)

@@ -189,7 +189,7 @@ def test_precision_weights():
 def test_a_term_that_hides_the_others_is_named():
     random = np.random.default_rng(0)
     data = pd.DataFrame(random.standard_normal((50, 3)), columns=["big", "small", "none"])
-    data["y"] = 150 * data["big"] + data["small"] + random.standard_normal(50)
+    data["y"] = 150 * data["big"] + 1.3 * data["small"] + random.standard_normal(50)
     fit = pb.select("y ~ .", data)
     assert fit.inclusion["small"] < 0.5
     assert "Keep big in every model" in fit.notes[0]

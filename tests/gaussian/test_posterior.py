@@ -48,7 +48,7 @@ def test_one_model_with_a_kept_term(prior):
 
 
 def test_intervals_under_bic_are_the_classical_ones():
-    data = plain.simulated(15, 2)
+    data = plain.simulated(15, 3)
     table = pb.select("y ~ .", data, prior="bic").coefficients(model=["x0"])
     line = stats.linregress(data["x0"], data["y"])
     ends = stats.t.interval(0.95, 13, line.slope, line.stderr)

@@ -9,7 +9,7 @@ from tests.support import public, reference
 
 
 def cases(kind):
-    found = [(name, case) for name in ("uscrime", "hald") for case in reference(name)[kind]]
+    found = [(name, case) for name in ("uscrime", "hald") for case in reference(name).get(kind, [])]
     return [pytest.param(name, case, id=f"{name}-{case['prior']}") for name, case in found]
 
 

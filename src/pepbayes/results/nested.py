@@ -53,6 +53,8 @@ class NestedTest:
     @property
     def evidence(self) -> str:
         """The strength and direction in words, on the scale of Kass and Raftery (1995)."""
+        if abs(self.log_bf) < 0.005:
+            return "no evidence either way"
         strength = next(
             word for least, word in _STRENGTHS if math.exp(min(abs(self.log_bf), 9)) > least
         )
@@ -72,11 +74,12 @@ class NestedTest:
             if exponent >= 3
             else f"{10 ** (exponent + fraction):.3g}"
         )
+        odds = f": the data are {times} times as probable under it" * (abs(self.log_bf) >= 0.005)
         error = f" ± {self.log_bf_error:.2g}" if self.log_bf_error else ""
         return Text.of(
             f"{FAMILY_NAMES[self.family]} regression on {self.n:,} rows. Prior: {self.prior}.\n"
             f"Full:    {printable(self.full)}\nReduced: {printable(self.reduced)}",
-            f"{self.evidence.capitalize()}: the data are {times} times as probable under it.\n"
+            f"{self.evidence.capitalize()}{odds}.\n"
             f"Log Bayes factor, full against reduced: {self.log_bf:.4f}{error}\n"
             f"Probability of the full model, from even odds: {self.prob:.3f}",
             self._reach(),

@@ -13,7 +13,7 @@ import numpy as np
 from pepbayes.errors import OptionError
 from pepbayes.files import atomic_write, check_writable
 
-SECONDS_BETWEEN_SAVES = 2.0
+_SECONDS_BETWEEN_SAVES = 2.0
 
 
 class Checkpoint:
@@ -27,11 +27,15 @@ class Checkpoint:
 
     def save(self, state: Mapping[str, Any], final: bool = False) -> None:
         """Write the state, unless the last write was moments ago."""
-        if final or (start := time.monotonic()) >= self._due:
+        if final or self._is_due():
+            start = time.monotonic()
             with atomic_write(self._path) as file:
                 np.savez(file, fingerprint=self._fingerprint, **state)
-            if not final:  # a large state is saved less often
-                self._due = start + max(SECONDS_BETWEEN_SAVES, 20 * (time.monotonic() - start))
+            # A large state is saved less often.
+            self._due = start + max(_SECONDS_BETWEEN_SAVES, 20 * (time.monotonic() - start))
+
+    def _is_due(self) -> bool:
+        return time.monotonic() >= self._due
 
     def _read(self) -> dict[str, Any]:
         try:

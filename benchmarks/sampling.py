@@ -1,0 +1,64 @@
+"""The sampler's efficiency on the growth data beside PEPBVS's, and its time on wide data."""
+
+import time
+
+import numpy as np
+import pandas as pd
+
+import pepbayes as pb
+from benchmarks.growth_exact import exact_inclusion
+from benchmarks.harness import machine, peak_megabytes, r_has, run_r
+
+SEEDS = 20
+PEER_SEEDS = 6
+PEPBVS = f"""
+    runs <- sapply(seq_len({PEER_SEEDS}), function(seed) {{
+        set.seed(seed)
+        seconds <- sum(system.time(fit <- PEPBVS::pep.lm(y ~ ., data))[1:2])
+        c(seconds, fit$inc.probs)
+    }})
+    list(seconds = mean(runs[1, ]), inclusion = runs[-1, ])
+"""
+
+
+def efficiency() -> None:
+    """CPU seconds times the mean squared error of default runs, against the exact answer."""
+    data, truth = pb.datasets.growth(), exact_inclusion().to_numpy()
+    pb.select("y ~ .", data, iterations=1000)
+    start = time.process_time()
+    fits = [pb.select("y ~ .", data, seed=seed, progress=False) for seed in range(SEEDS)]
+    seconds = (time.process_time() - start) / SEEDS
+    gaps = np.array([fit.inclusion for fit in fits]) - truth
+    ours = seconds * np.mean(gaps**2)
+    covered = np.mean(np.abs(gaps) <= 2 * np.array([fit.inclusion_error for fit in fits]))
+    print(f"pepbayes: {seconds:.2f} CPU s x mean squared error {np.mean(gaps**2):.2g} = {ours:.2g}")
+    print(f"two Monte Carlo errors cover the exact value in {covered:.1%} of the cases")
+    if not r_has("PEPBVS"):
+        print("PEPBVS is not installed.")
+        return
+    peer = run_r(PEPBVS, data)
+    error = np.mean((np.reshape(peer["inclusion"], (PEER_SEEDS, -1)) - truth) ** 2)
+    theirs = peer["seconds"] * error
+    print(f"PEPBVS: {peer['seconds']:.1f} CPU s x {error:.2g} = {theirs:.2g}")
+    print(f"ours is {theirs / ours:,.0f} times lower")
+
+
+def wide() -> None:
+    """Ten effects, of 0.4 to 1 error SDs, among 10,000 columns on 500 rows."""
+    random = np.random.default_rng(0)
+    data = pd.DataFrame(random.standard_normal((500, 10_000))).add_prefix("x")
+    planted = list(data.columns[::1000])
+    data = data.assign(y=data[planted] @ np.linspace(0.4, 1, 10) + random.standard_normal(500))
+    start = time.perf_counter()
+    fit = pb.select("y ~ .", data, progress=False)
+    seconds, found = time.perf_counter() - start, set(fit.median_model)
+    print(
+        f"500 x 10,000: {seconds:.1f} s, {peak_megabytes():,.0f} MB at peak; the median model has "
+        f"{len(found & set(planted))} of 10 planted terms and {len(found - set(planted))} others"
+    )
+
+
+if __name__ == "__main__":
+    print(machine())
+    efficiency()
+    wide()
