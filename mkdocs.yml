@@ -17,6 +17,8 @@ theme:
     - media: "(prefers-color-scheme: dark)"
       scheme: slate
 
+extra_css: [manual.css]
+
 validation:
   omitted_files: warn
   anchors: warn

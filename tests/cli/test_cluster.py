@@ -7,25 +7,39 @@ from distributed import LocalCluster
 GROWTH = ("select", "growth.csv", "y ~ .")
 
 
-@pytest.fixture(scope="module")
-def cluster():
-    with LocalCluster(
+def local_cluster(workers):
+    return LocalCluster(
         host="127.0.0.1",
         protocol="tcp",
         processes=False,
-        n_workers=1,
+        n_workers=workers,
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
-    ) as cluster:
-        yield cluster
+    )
 
 
 @pytest.mark.parametrize("method", ["enumerate", "mcmc"])
-def test_a_cluster_does_the_work_and_gives_the_local_result(run, growth, cluster, method):
+def test_a_cluster_does_the_work_and_gives_the_local_result(run, growth, method):
     asked = *GROWTH, "--method", method, "--coefficients", "--json"
-    before = cluster.scheduler.n_tasks
-    assert run(*asked, "--scheduler", cluster.scheduler_address).json == run(*asked).json
-    assert cluster.scheduler.n_tasks > before
+    local = run(*asked).json
+    with local_cluster(workers=1) as cluster:
+        assert run(*asked, "--scheduler", cluster.scheduler_address).json == local
+        assert cluster.scheduler.n_tasks > 0
+
+
+def test_a_cluster_that_stops_in_mid_run(run, growth, monkeypatch):
+    def select(*_, executor, **__):
+        waiting = executor.submit(int)
+        cluster.close()
+        return waiting.result(timeout=60)
+
+    monkeypatch.setattr("pepbayes.cli.cluster.CONNECT_SECONDS", 2)
+    monkeypatch.setattr("pepbayes.api.select", select)
+    with local_cluster(workers=0) as cluster:
+        result = run(*GROWTH, "--scheduler", cluster.scheduler_address)
+    assert result.status == 2
+    assert "no workers yet" in result.err
+    assert "stopped before the work was done" in result.err
 
 
 def test_an_unreachable_scheduler(run, growth, monkeypatch):

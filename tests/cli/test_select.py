@@ -1,3 +1,4 @@
+import errno
 import inspect
 import io
 import os
@@ -119,6 +120,17 @@ def test_writes_every_file_asked_for(run, growth):
     assert " + ".join(result["best_model"]) in Path("models.md").read_text()
     assert "Intercept" in Path("coefficients.tex").read_text()
     assert "EquipInv" in Path("report.html").read_text()
+
+
+def test_a_full_disk_does_not_cost_the_result(run, growth, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    result = run(*GROWTH, "--json", "--save", "fit.pep")
+    assert (result.status, os.listdir()) == (2, ["growth.csv"])
+    assert "No space left" in result.err
+    assert result.out == run(*GROWTH, "--json").out
 
 
 def test_options_settle_an_ambiguous_file(run, growth):

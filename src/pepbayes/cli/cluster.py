@@ -1,7 +1,8 @@
 """The connection to a Dask cluster."""
 
+import logging
 from collections.abc import Iterator
-from concurrent.futures import Executor
+from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
 
 from pepbayes.cli.output import tell
@@ -17,11 +18,13 @@ def connect(address: str | None) -> Iterator[Executor | None]:
         yield None
         return
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
+        from distributed.client import ClosedClientError
     except ImportError:
         raise OptionError(
             "--scheduler needs Dask. Install it with: pip install 'dask[distributed]'"
         ) from None
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # it logs tracebacks
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except OSError:
@@ -36,4 +39,10 @@ def connect(address: str | None) -> Iterator[Executor | None]:
     with client:
         if not client.nthreads():
             tell("The cluster has no workers yet. Waiting for one.")
-        yield client.get_executor(pure=False)
+        try:
+            yield client.get_executor(pure=False)
+        except (CancelledError, ClosedClientError, KilledWorker):
+            raise OptionError(
+                f"The cluster at {address!r} stopped before the work was done. Its logs say why. "
+                "With --checkpoint, an enumeration resumes when it is run again."
+            ) from None

@@ -1,5 +1,6 @@
 """`pepbayes select`."""
 
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,6 +11,7 @@ import pepbayes as pb
 from pepbayes.cli import options
 from pepbayes.cli.options import OUTPUT, SEARCH, Reading, Response, Search, Space
 from pepbayes.cli.output import check_outputs, show, show_json
+from pepbayes.errors import DataError
 from pepbayes.options import check_count, check_number
 
 if TYPE_CHECKING:
@@ -112,9 +114,12 @@ def select(
         if not (results.json or results.format):
             show(fit.summary(results.terms, results.models))
         if results.need_average and search.scheduler:
-            fit.average(searching["executor"])
-    _write_files(fit, results)
-    _show_rest(fit, results)
+            with suppress(DataError):  # a fit without coefficients can still be saved
+                fit.average(searching["executor"])
+    try:
+        _write_files(fit, results)
+    finally:  # a full disk must not cost the result of a long search
+        _show_rest(fit, results)
 
 
 def _write_files(fit: "Fit", results: Results) -> None:

@@ -51,7 +51,7 @@ class PEPEstimator(BaseEstimator):
     def _select(self, X: Floats, y: Floats, family: Family) -> None:
         names = self._names()
         self._varying = np.flatnonzero(np.ptp(X, axis=0) > 0)
-        columns = {j: Expression.of_column(names[j]) for j in self._varying}
+        columns = {j: Expression.of_column(names[j]) for j in self._varying.tolist()}
         response = "y"
         while response in names:
             response += "_"
