@@ -232,9 +232,8 @@ def compare_priors(
     """
     check_choice("family", family, COMPARED_PRIORS)
     given = COMPARED_PRIORS[family] if priors is None else priors
-    chosen = {} if isinstance(given, str | Prior) else {
-        coefficient_priors.describe(prior): prior for prior in map(coefficient_priors.resolve, given)
-    }  # fmt: skip
+    resolved = map(coefficient_priors.resolve, [given] if isinstance(given, str | Prior) else given)
+    chosen = {coefficient_priors.describe(prior): prior for prior in resolved}
     if len(chosen) < 2:
         raise OptionError("Give a list of at least two different priors to compare.")
     if refused := {"prior", "checkpoint"} & set(options):

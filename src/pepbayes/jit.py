@@ -59,7 +59,7 @@ def dot(a: NDArray[np.float64], b: NDArray[np.float64], length: int) -> float:
 
 def random_state(*key: int) -> NDArray[np.uint64]:
     """The state for `uniform` of the stream that a seed and further whole numbers name."""
-    return np.random.SeedSequence(key).generate_state(1, np.uint64)
+    return np.random.SeedSequence(key).generate_state(1, np.uint64).astype(np.uint64)
 
 
 @hot_part

@@ -15,7 +15,11 @@ T = TypeVar("T")
 
 def check_number(name: str, value: Any, above: float = 0.0, below: float = math.inf) -> None:
     """Refuse anything but a number strictly between `above` and `below`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not above < value < below:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not above < float(value) < below
+    ):
         bounds = f"above {above:g}" if below == math.inf else f"between {above:g} and {below:g}"
         raise OptionError(f"{name} must be a number {bounds}, not {value!r}.")
 
@@ -56,7 +60,7 @@ def from_text(kind: str, text: str, makers: Mapping[str, Callable[..., T]]) -> T
 
 
 def to_text(name: str, options: Any, base: Any) -> str:
-    """Describe the dataclass `options` as `name` plus the fields in which it differs from `base`."""
+    """The dataclass `options` as `name`, plus the fields in which it differs from `base`."""
     values = {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
     changed = [
         f"{key}={(value.item() if hasattr(value, 'item') else value)!r}"

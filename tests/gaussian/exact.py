@@ -1,4 +1,4 @@
-"""Bayes factors in 40-digit arithmetic, from each prior's own density and nothing in the package."""
+"""Bayes factors in 40-digit arithmetic, from each prior's own density."""
 
 import mpmath as mp
 

@@ -22,16 +22,28 @@ MIXED = "y ~ x0*x1*x2 + f*x3 + h + bs(x4, df=4) + x5 + x6 + x7"
 SPACES = {
     "flat": ("y ~ .", FLAT, {}),
     "uniform": ("y ~ .", FLAT, {"model_prior": "uniform"}),
-    "unequal": ("y ~ .", FLAT, {"model_prior": pb.model_priors.Bernoulli(np.linspace(0.05, 0.9, 12))}),
-    "largest size": ("y ~ .", plain.simulated(40, 20), {"model_prior": "beta-binomial(2, 5, max_size=4)"}),
+    "unequal": (
+        "y ~ .",
+        FLAT,
+        {"model_prior": pb.model_priors.Bernoulli(np.linspace(0.05, 0.9, 12))},
+    ),
+    "largest size": (
+        "y ~ .",
+        plain.simulated(40, 20),
+        {"model_prior": "beta-binomial(2, 5, max_size=4)"},
+    ),
     "few rows": ("y ~ .", plain.simulated(10, 12), {}),
     "dependent": ("y ~ .", FLAT.assign(x11=FLAT.x0 - FLAT.x5, x10=2 * FLAT.x1), {}),
     "heredity": (MIXED, with_factors(), {"weights": "w"}),
     "heredity, uniform": (MIXED, with_factors(), {"model_prior": "uniform", "keep": "x0"}),
     "heredity, Bernoulli": (MIXED, with_factors(), {"model_prior": "bernoulli(0.3, max_size=8)"}),
     "all pairs": ("y ~ (x0 + x1 + x2 + x3 + x4)**2", with_factors(), {}),
-    "no heredity": ("y ~ x0*x1*x2 + f + h + x5 + x6 + x7 + x8", with_factors(), {"heredity": False, "keep": "f"}),
-}  # fmt: skip
+    "no heredity": (
+        "y ~ x0*x1*x2 + f + h + x5 + x6 + x7 + x8",
+        with_factors(),
+        {"heredity": False, "keep": "f"},
+    ),
+}
 
 
 def listed(fit):

@@ -19,12 +19,28 @@ RELEASED = sorted((Path(__file__).parent / "saved").glob("*/*.pepbayes"))
 
 FITS = {
     "gaussian": ("y ~ group*x1 + bs(x2, df=4)", case("factor_baseline"), {"keep": "x1"}),
-    "gaussian-tree": ("y ~ .", plain.simulated(40, 12), {"model_prior": "bernoulli(0.3)", "top": 20}),
-    "gaussian-chains": ("y ~ x1 + poly(x2, 2) + offset(x3)", case("weights"), {"weights": "w", "method": "mcmc", "iterations": 400}),
+    "gaussian-tree": (
+        "y ~ .",
+        plain.simulated(40, 12),
+        {"model_prior": "bernoulli(0.3)", "top": 20},
+    ),
+    "gaussian-chains": (
+        "y ~ x1 + poly(x2, 2) + offset(x3)",
+        case("weights"),
+        {"weights": "w", "method": "mcmc", "iterations": 400},
+    ),
     "gaussian-ep": ("y ~ .", case("factor_baseline"), {"prior": "ep(subsets=8)"}),
-    "binomial": ("cbind(successes, trials - successes) ~ x1 + x2 + scale(x3)", case("grouped_binomial"), {"family": "binomial"}),
-    "poisson": ("y ~ x1 + x2 + x3 + offset(log(exposure))", case("exposure"), {"family": "poisson"}),
-}  # fmt: skip
+    "binomial": (
+        "cbind(successes, trials - successes) ~ x1 + x2 + scale(x3)",
+        case("grouped_binomial"),
+        {"family": "binomial"},
+    ),
+    "poisson": (
+        "y ~ x1 + x2 + x3 + offset(log(exposure))",
+        case("exposure"),
+        {"family": "poisson"},
+    ),
+}
 
 
 def fitted(name):

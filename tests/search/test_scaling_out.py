@@ -25,10 +25,18 @@ RUNS = {
     "chains": ("y ~ .", GROWTH, {"iterations": 4000}),
     "training rows": ("y ~ .", plain.simulated(30, 3), {"prior": "ep(subsets=16)"}),
     "binomial": ("y ~ x1*x2*x3", case("logistic_intervals"), {"family": "binomial"}),
-    "binomial chains": ("y ~ x1*x2*x3", case("logistic_intervals"), {"family": "binomial", "method": "mcmc", "iterations": 2000}),
+    "binomial chains": (
+        "y ~ x1*x2*x3",
+        case("logistic_intervals"),
+        {"family": "binomial", "method": "mcmc", "iterations": 2000},
+    ),
     "poisson": (COUNTS, case("exposure"), {"family": "poisson"}),
-    "poisson chains": (COUNTS, case("exposure"), {"family": "poisson", "method": "mcmc", "iterations": 2000}),
-}  # fmt: skip
+    "poisson chains": (
+        COUNTS,
+        case("exposure"),
+        {"family": "poisson", "method": "mcmc", "iterations": 2000},
+    ),
+}
 
 
 def run(name, executor=None, **where):
@@ -79,7 +87,8 @@ def test_a_worker_killed_mid_run(dask_client):
 
 def long_run(terms, *options):
     pb.select("y ~ .", GROWTH.iloc[:, :15])  # compiled before the clock matters
-    call = f"pb.select('y ~ .', pb.datasets.growth().iloc[:, :{terms + 1}], method='enumerate', {', '.join(options)})"
+    data = f"pb.datasets.growth().iloc[:, :{terms + 1}]"
+    call = f"pb.select('y ~ .', {data}, method='enumerate', {', '.join(options)})"
     command = [sys.executable, "-c", f"import pepbayes as pb; {call}"]
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
 

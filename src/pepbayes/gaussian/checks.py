@@ -29,7 +29,7 @@ def _column_names(space: ModelSpace, labels: Labels) -> list[str]:
 def _perfect_fit(names: list[str], labels: Labels) -> DataError:
     return DataError(
         f"The response {labels.response!r} is a perfect fit on {listing(names)}: no residual is "
-        "left beyond rounding, so there is no Bayes factor. Leave out whatever defines the response."
+        "left beyond rounding, so there is no Bayes factor. Leave out what defines the response."
     )
 
 
@@ -88,9 +88,9 @@ def _dominance_note(best: Ints, rho: float, route: RatioRoute, space: ModelSpace
         left = ratios.min()
     if len(strong) == space.n_free:
         return None
-    names = [space.free_terms[j].name for j in strong]
+    names = listing([space.free_terms[j].name for j in strong])
     return (
-        f"{listing(names)} {'explains' if len(names) == 1 else 'explain'} nearly all of the response "
-        f"(1 - R^2 = {left:.2g}). This prior then hardly sees other terms, and their inclusion "
-        f"probabilities are too low. Keep {listing(names)} in every model, or use the prior 'intrinsic'."
+        f"Nearly all of the response is explained by {names} (1 - R^2 = {left:.2g}). This prior "
+        "then hardly sees other terms, so their inclusion probabilities may be too low. "
+        f"Keep {names} in every model, or use the prior 'intrinsic'."
     )

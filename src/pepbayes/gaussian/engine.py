@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
@@ -17,7 +17,9 @@ from pepbayes.gaussian.reduction import Reduction
 from pepbayes.gaussian.routes import RatioRoute
 from pepbayes.gaussian.table import Table, tabulate
 from pepbayes.gaussian.tree import plan
-from pepbayes.gaussian.tree.tasks import TreeSearch
+from pepbayes.gaussian.tree.enumeration import enumerate_tree
+from pepbayes.gaussian.tree.summary import summarise_tree
+from pepbayes.gaussian.tree.tasks import Tasks
 from pepbayes.priors import PEP, Prior
 from pepbayes.search import listing, sampling
 from pepbayes.search.engine import Job, Settings
@@ -112,9 +114,8 @@ class GaussianEngine:
     def _table(self) -> Table:
         return tabulate(self.plain.evidence, self.space.rules.max_width, self.reduction.least_rho)
 
-    @cached_property
-    def _tree(self) -> TreeSearch:
-        """The walk's layout, guided by the best of the models that forward selection passes."""
+    def _tree(self) -> tuple[Tasks, float]:
+        """The walk's tasks, and the log weight of the best model that forward selection passes."""
         space, tested = self.space, self.reduction.tested
         ranking = plan.forward_order(tested, space)
         nested = from_indicators(
@@ -124,12 +125,12 @@ class GaussianEngine:
         log_weight = self.plain.log_bf(nested) + log_prior[: len(nested)]
         count = count_models(space)
         layout = plan.make_plan(tested, space, ranking, ranking[: log_weight.argmax()], count.value)
-        return TreeSearch(space, count, layout, self._table(), log_weight.max())
+        return Tasks(space, count, layout, self._table()), log_weight.max()
 
     def enumerate(self, job: Job) -> Outcome:
         n_models = count_models(self.space).value
         if self._tree_seconds(n_models) <= self.seconds_to_enumerate(n_models) < np.inf:
-            return self._checked(self._tree.enumerate(job))
+            return self._checked(enumerate_tree(*self._tree(), job))
         models = self.space.list_models()
         score = self._training.log_bf_with_jackknife if self._training else self.plain.log_bf
         scores = listing.score_models(score, models, self._seconds_per_fit, job, resumable=True)
@@ -166,10 +167,11 @@ class GaussianEngine:
             return self.within(outcome.support, job)
         if outcome.trace is not None:
             return self._average_draws(outcome.trace.models, job)
-        log_total = outcome.log_bf[0] + self.space.log_prior(outcome.models[:1])[0]
+        log_best = outcome.log_bf[0] + self.space.log_prior(outcome.models[:1])[0]
+        log_total = log_best - np.log(outcome.prob[0])
         widths = np.arange(self.space.rules.max_width + 1)
-        summary = self._tree.average(
-            log_total - np.log(outcome.prob[0]), self.plain.inverse_freedom(widths), job
+        summary = summarise_tree(
+            self._tree()[0], log_total, self.plain.inverse_freedom(widths), job
         )
         moments = self._units.moments_of(summary)
         errors = np.zeros((2, len(moments.mean)))

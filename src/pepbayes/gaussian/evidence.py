@@ -72,7 +72,8 @@ def _check(model: Comparison, prior: Prior) -> None:
             raise OptionError(f"{name} must be a whole number of at least 1, not {wrong[0]:g}.")
     if (wrong := rho[~((rho >= LEAST_RSS_RATIO) & (rho <= 1))]).size:
         raise OptionError(
-            f"rss_ratio is RSS(full) / RSS(reduced), from {LEAST_RSS_RATIO:g} to 1, not {wrong[0]:g}."
+            f"rss_ratio is RSS(full) / RSS(reduced): it must be from {LEAST_RSS_RATIO:g} to 1, "
+            f"not {wrong[0]:g}."
         )
     if (k < k0).any():
         raise OptionError("full must be at least reduced: both count columns, with the intercept.")

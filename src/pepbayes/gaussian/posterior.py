@@ -14,7 +14,7 @@ from scipy import sparse
 from pepbayes.arrays import Floats
 from pepbayes.gaussian.reduction import Reduction
 from pepbayes.gaussian.routes import Draws
-from pepbayes.gaussian.tree.tasks import Summary
+from pepbayes.gaussian.tree.summary import Summary
 from pepbayes.search.moments import Moments
 from pepbayes.search.outcome import Posterior
 from pepbayes.space.model_space import ModelSpace
@@ -40,7 +40,7 @@ class Units:
 
     @property
     def noise_factors(self) -> Floats:
-        """The variance of each reference coefficient given the free ones, over the reduced sigma^2."""
+        """Each reference coefficient's variance given the free ones, over the reduced sigma^2."""
         return ((self.reduction.reference_root * self.reduction.scale[-1]) ** 2).sum(axis=1)
 
     def moments_of(self, summary: Summary) -> Moments:
@@ -82,7 +82,8 @@ class Units:
         return Posterior(
             (level + unit * moments.mean)[order],
             (unit * np.sqrt(np.maximum(moments.variance, 0)))[order],
-            *(unit * errors)[:, order],
+            (unit * errors[0])[order],
+            (unit * errors[1])[order],
             moments.inclusion[order],
             coefficients,
             models,

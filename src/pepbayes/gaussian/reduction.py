@@ -38,7 +38,7 @@ class Reduction:
         for start in range(0, n, step):
             rows = slice(start, start + step)
             block = (augmented(design, space, rows) - centre) * np.sqrt(design.weights[rows, None])
-            factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
+            factor = triangular_factor(np.vstack([factor, block]))
         return Reduction(n, space.reference_width, factor, centre)
 
     @cached_property
@@ -53,7 +53,7 @@ class Reduction:
 
     @cached_property
     def tested(self) -> Floats:
-        """The free columns and y, scaled, less their fit on the reference columns: one to a *row*."""
+        """The free columns and y, scaled, less their fit on the reference ones: one to a *row*."""
         return np.ascontiguousarray((self.factor[self.k0 :, self.k0 :] / self.scale).T)
 
     @cached_property
@@ -76,7 +76,7 @@ class Reduction:
     @cached_property
     def reference_root(self) -> Floats:
         """U with U U' = (X0'X0)^-1, for the reference columns in the data's own units."""
-        root = np.linalg.inv(self.factor[: self.k0, : self.k0])
+        root = np.linalg.inv(self.factor[: self.k0, : self.k0]).astype(float)
         root[0] -= self.centre[: self.k0] @ root
         return root
 
@@ -86,6 +86,11 @@ class Reduction:
         fits = self.reference_root @ self.factor[: self.k0, self.k0 :]
         fits[0] += self.centre[self.k0 :]
         return fits
+
+
+def triangular_factor(matrix: Floats) -> Floats:
+    """R in the matrix's QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
 def augmented(design: Design, space: ModelSpace, rows: slice | Ints) -> Floats:

@@ -81,7 +81,7 @@ class RatioRoute:
         return rho, columns, estimate, factor
 
     def moments(self, contrasts: Floats, noise_factors: Floats, mixture: Mixture) -> Moments:
-        """Moments of each contrast times beta, with noise of variance factor * sigma^2; then of beta.
+        """Moments of contrasts @ beta, plus noise of variance factor * sigma^2; then of beta.
 
         The result has a first axis of independent estimates: here one, which is exact.
         """
@@ -112,7 +112,7 @@ class RatioRoute:
         sigma = np.sqrt((t + (1 - t) * rho) / random.chisquare(self.evidence.freedom(widths)))
         order = np.argsort(position, kind="stable")  # so that each model is factorised once
         columns = np.full((len(models), widths.max()), -1)
-        draws = random.standard_normal(columns.shape)
+        draws = random.standard_normal((len(models), widths.max()))
         s, spread = (1 - t)[order], (np.sqrt(1 - t) * sigma)[order]
         least_squares.fill_draws(self._fitter(widths), models[order], s, spread, columns, draws)
         back = np.argsort(order)

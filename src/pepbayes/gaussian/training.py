@@ -21,7 +21,7 @@ from scipy.special import betaln, logsumexp, softmax
 from pepbayes.arrays import Floats, Ints
 from pepbayes.data import Design
 from pepbayes.errors import DataError, OptionError
-from pepbayes.gaussian.reduction import Reduction, augmented
+from pepbayes.gaussian.reduction import Reduction, augmented, triangular_factor
 from pepbayes.gaussian.routes import Draws, RatioRoute
 from pepbayes.priors import PEP
 from pepbayes.search import chain
@@ -53,7 +53,7 @@ def training_factors(
         block = (augmented(design, space, rows) - reduction.centre) * np.sqrt(
             design.weights[rows, None]
         )
-        factor = np.linalg.qr(block[:, :-1], mode="r")
+        factor = triangular_factor(block[:, :-1])
         if (
             np.diag(factor)[1:] ** 2 * n / n_star < LEAST_PIVOT * reduction.lengths[1:-1] ** 2
         ).any():
@@ -127,7 +127,7 @@ class TrainingRoute:
         columns = np.array(
             [c for j in model[model >= 0] for c in range(start[j], start[j + 1])], int
         )
-        fit = np.linalg.qr(self.plain.tested[np.append(columns, -1)].T, mode="r")
+        fit = triangular_factor(self.plain.tested[np.append(columns, -1)].T)
         rho, inverse = max(fit[-1, -1] ** 2, self.plain.least_rho), np.linalg.inv(fit[:-1, :-1])
         _, singular, rotation = np.linalg.svd(
             self.factors[:, :, columns] @ inverse, full_matrices=False

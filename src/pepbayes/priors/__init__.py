@@ -1,6 +1,7 @@
 """Priors on regression coefficients: small frozen objects, each also known by a name."""
 
 from functools import partial
+from typing import Any
 
 from pepbayes.errors import OptionError
 from pepbayes.options import from_text, to_text
@@ -44,7 +45,7 @@ __all__ = [
     "resolve",
 ]
 
-NAMED: dict[str, "partial[Prior]"] = {
+NAMED: dict[str, "partial[Any]"] = {
     "pep": partial(PEP),
     "pep-jeffreys": partial(PEP, baseline="jeffreys"),
     "intrinsic": partial(Intrinsic),

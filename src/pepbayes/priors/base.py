@@ -32,7 +32,7 @@ class GLaw(NamedTuple):
     scale: ArrayLike = 0.0
     alpha: ArrayLike = 1.0
     beta: ArrayLike = 1.0
-    extra_rows: ArrayLike = 0.0
+    extra_rows: Floats | float = 0.0
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def position(column: str, columns: Sequence[str], terms: Sequence[Term]) -> int:
 def coefficient_table(posterior: Posterior, names: pd.Index, level: float) -> pd.DataFrame:
     """See `Fit.coefficients`."""
     mean, sd, share = posterior.mean, posterior.sd, posterior.inclusion
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         mean_given = mean / share
         sd_given = np.sqrt(np.maximum(sd**2 / share - (1 - share) * mean_given**2, 0))
     averaged, given = np.zeros((3, len(mean))), np.full((3, len(mean)), np.nan)

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from pepbayes.arrays import Floats
 from pepbayes.data import NewRows
 from pepbayes.errors import DataError, OptionError
+from pepbayes.files import check_writable
 from pepbayes.options import check_choice, check_count, check_number
 from pepbayes.parallel import Workers
 from pepbayes.progress import announce_compilation
@@ -38,7 +39,8 @@ class Fit(Selection):
     """What `pb.select` returns.
 
     Where a method takes `model`, that is "average" (over the whole posterior), "best", "median" or
-    a list of terms, to which the kept ones are added. Coefficients are worked out when first needed.
+    a list of terms, to which the kept ones are added.
+    Coefficients are worked out when first needed.
     """
 
     def __init__(
@@ -62,7 +64,7 @@ class Fit(Selection):
         return self.summary()._repr_html_()
 
     def average(self, executor: Executor | None = None) -> Posterior:
-        """Work out the average over models now, on an executor if given, rather than on first use."""
+        """Work out the average over models now rather than on first use, on any executor."""
         if self._averaged is None:
             job = replace(self._job, workers=replace(self._job.workers, executor=executor))
             with announce_compilation(job.progress):
@@ -84,7 +86,7 @@ class Fit(Selection):
         if (terms := self._chosen_terms(model)) is None:
             return self.average()
         space = self.problem.space
-        free = tuple(np.flatnonzero(np.isin(space.free, terms)))
+        free = tuple(np.flatnonzero(np.isin(space.free, terms)).tolist())
         if free not in self._within:
             mixture = Mixture(from_lists([free]), np.ones(1))
             if space.widths(mixture.models)[0] > space.rules.max_width:
@@ -246,11 +248,11 @@ class Fit(Selection):
         return [pd.DataFrame(matrix, index, index) for matrix in values]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit to a file that `pb.load` opens. The old file stays until the new one is whole.
+        """Write the fit to a file that `pb.load` opens; an old one stays until the new is whole.
 
         A linear fit is saved without its rows. A binomial or Poisson fit holds its rows.
         """
-        storage.check_writable(path)
+        check_writable(path)
         try:
             averaged = self.average()
         except DataError:  # there are no coefficients, as under BIC with separated data

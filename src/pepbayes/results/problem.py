@@ -101,5 +101,5 @@ class Problem:
         described = __version__, self.family, terms, choices, space.heredity
         digest = hashlib.sha256(repr((described, settings.seed, settings.top)).encode())
         for values in (*design.x.T, design.y, design.weights, design.offset):
-            digest.update(np.ascontiguousarray(values))
+            digest.update(np.ascontiguousarray(values).data)
         return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""Saved fits: a zip archive of one JSON document and NumPy arrays. docs/saved-fits.md has the format."""
+"""Saved fits: a zip archive of JSON and NumPy arrays, described in docs/saved-fits.md."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from scipy import sparse
 from pepbayes import __version__, priors
 from pepbayes.data import Design, Encoder
 from pepbayes.errors import DataError
-from pepbayes.files import atomic_write, check_writable
+from pepbayes.files import atomic_write
 from pepbayes.gaussian.checks import Labels
 from pepbayes.gaussian.engine import GaussianEngine
 from pepbayes.results.problem import Problem
@@ -26,8 +26,6 @@ from pepbayes.search.outcome import Mixture, Outcome, Posterior, Trace
 from pepbayes.space import model_priors
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.terms import Term
-
-__all__ = ["Saved", "check_writable", "read", "write"]
 
 FORMAT = "pepbayes fit"
 FORMAT_VERSION = 1
@@ -139,8 +137,8 @@ def read(path: str | os.PathLike[str]) -> Saved:
     ) as error:  # fmt: skip
         raise DataError(f"{name} is damaged, or is not a saved pepbayes fit.") from error
     raise DataError(
-        f"{name} has format version {document['format_version']}, which is newer than this pepbayes "
-        f"can read ({FORMAT_VERSION}). Upgrade pepbayes."
+        f"{name} has format version {document['format_version']}, which is newer than this "
+        f"pepbayes can read ({FORMAT_VERSION}). Upgrade pepbayes."
     )
 
 
@@ -166,7 +164,7 @@ def _rebuild(document: dict[str, Any], groups: dict[str, Arrays]) -> Saved:
     problem = _problem(document, groups)
     outcome = Outcome(
         document["method"],
-        **groups["outcome"],  # type: ignore[arg-type]
+        **groups["outcome"],
         support=Mixture(**groups["support"]) if "support" in groups else None,
         trace=Trace(**groups["trace"]) if "trace" in groups else None,
         notes=tuple(document["search_notes"]),

@@ -27,9 +27,9 @@ class Moments(NamedTuple):
         model, place = np.nonzero(columns >= 0)
         column, share = columns[model, place], prob[model] / prob.sum()
         mean, variance = mean[model, place], variance[model, place]
-        average = np.bincount(column, share * mean, count)
+        average = np.bincount(column, share * mean, count).astype(float)
         spread = np.bincount(column, share * (variance + (mean - average[column]) ** 2), count)
-        inclusion = np.minimum(np.bincount(column, share, count), 1)
+        inclusion = np.minimum(np.bincount(column, share, count), 1.0)
         inclusion[np.bincount(column, minlength=count) == len(prob)] = 1
         return Moments(
             prob.sum(keepdims=True), average, spread + (1 - inclusion) * average**2, inclusion
@@ -56,7 +56,7 @@ class Moments(NamedTuple):
         )
 
     def errors(self) -> Floats:
-        """Jackknife errors of the pooled means and SDs, for parts that are independent estimates."""
+        """Jackknife errors of the pooled means and SDs, if the parts are independent estimates."""
         count = len(self.weight)
         if count == 1:
             return np.zeros((2, self.mean.shape[-1]))

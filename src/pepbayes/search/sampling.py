@@ -176,7 +176,7 @@ def _run_leg(run: Callable[[Leg], None], rules: Rules, pairs: Ints, task: _Task)
 
 
 def _extended(old: _Chain, new: _Chain) -> _Chain:
-    """Join two stretches of equal length; the old one's batches and draws are coarsened to match."""
+    """Join two stretches of equal length, coarsening the old one's batches and draws to match."""
     kept = np.arange(len(new.models)) * len(old.models) // len(new.models)
     return new._replace(
         inclusion=np.vstack([old.inclusion[::2] + old.inclusion[1::2], new.inclusion]),

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
 
@@ -77,16 +78,16 @@ class Bernoulli(ModelPrior):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        given = self.probability
-        by_term = dict(given) if hasattr(given, "keys") else None  # type: ignore[arg-type]
-        values = list(by_term.values()) if by_term is not None else np.ravel(given).tolist()  # type: ignore[arg-type]
+        given: Any = self.probability
+        by_term = hasattr(given, "keys")  # a mapping, or a pandas Series
+        values = list(dict(given).values()) if by_term else np.ravel(given).tolist()
         for value in values if self.others is None else [*values, self.others]:
             check_number("A prior inclusion probability", value, below=1)
-        if by_term is not None:
-            object.__setattr__(self, "probability", {str(k): float(v) for k, v in by_term.items()})
+        if by_term:
+            object.__setattr__(self, "probability", {str(k): float(v) for k, v in given.items()})
         elif self.others is not None:
             raise OptionError("others applies only when probability is a mapping by term.")
-        elif np.ndim(given):  # type: ignore[arg-type]
+        elif np.ndim(given):
             object.__setattr__(self, "probability", tuple(values))
 
     def term_weights(self, terms: Sequence[Term]) -> tuple[Floats, Floats]:
@@ -94,7 +95,7 @@ class Bernoulli(ModelPrior):
         if isinstance(given, Mapping):
             chance = np.full(len(terms), self.others or np.nan)
             chance[find_terms(terms, list(given))] = list(given.values())
-            if unnamed := [terms[j].name for j in np.flatnonzero(np.isnan(chance))]:
+            if unnamed := [terms[j].name for j in np.flatnonzero(np.isnan(chance)).tolist()]:
                 raise OptionError(
                     f"The Bernoulli prior has no probability for {listing(unnamed)}. "
                     "Name every free term, or give others=."

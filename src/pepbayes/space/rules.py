@@ -104,7 +104,7 @@ def flip_all(rules: Rules, at: Position, model: Ints) -> float:
     change = 0.0
     for j in model:
         if j >= 0:
-            change += flip(rules, at, np.int64(j))
+            change += flip(rules, at, j)
     return change
 
 

@@ -1,6 +1,7 @@
 """Enumeration at a fraction of a nanosecond a model, by walking the include/exclude tree.
 
 `plan` orders the terms and cuts the tree into batches of like subtrees, one to a vector lane.
-`walk` goes through a batch, with the algebra in `triangle`, the weights in `weights` and, when
-coefficients are wanted, the way back up in `averages`. `tasks` runs the batches and merges them.
+`walk` goes through a batch, with its `state`, the algebra in `triangle` and `tail`, the Bayes
+factors in `weights` and `leaves`, and the moments of coefficients in `averages`. `enumeration` and
+`summary` run the batches, as `tasks`, and merge what they sum.
 """

@@ -67,13 +67,13 @@ class Plan:
 
 
 def seconds_per_model(space: ModelSpace) -> float:
-    """What the walk takes on one core if nothing is skipped; infinite for a space it cannot hold."""
+    """What the walk takes on one core; infinite for a space that it cannot hold."""
     rules = space.rules
     if not 0 < space.n_free <= MOST_TERMS or least_log_prior(space) < -500:
         return np.inf
     width = np.sort(rules.width)
     remaining = np.cumsum(width)
-    if entries(remaining[:-1]).sum() + 2 * entries(remaining[-1]) > MOST_STACK_ROWS:
+    if sum(map(entries, remaining[:-1])) + 2 * entries(remaining[-1]) > MOST_STACK_ROWS:
         return np.inf
     # Each level up has half the nodes, unless a limit on size thins the lower ones.
     nodes = (1 - min(0.5, rules.max_size / space.n_free)) ** np.arange(1, space.n_free + 1)
@@ -118,7 +118,7 @@ def make_plan(tested: Floats, space: ModelSpace, ranking: Ints, guess: Ints, n_m
     remaining = np.append(np.cumsum(width[::-1])[::-1], 0)
     root = pack(tested[np.append(columns, -1)].T)
     # The work space and the root come first. A term's first column is dropped into the next slot.
-    room = [remaining[0] + 1, len(root), *entries(remaining[:-1] - 1)]
+    room = [remaining[0] + 1, len(root), *map(entries, remaining[:-1] - 1)]
     tree = Tree(
         root,
         remaining,
