@@ -98,6 +98,21 @@ def test_predicted_counts_follow_the_exposure(run):
     assert (counts / rates).tolist() == pytest.approx(case("exposure")["exposure"].tolist())
 
 
+def test_trials_are_a_column_or_a_number(run):
+    formula = "cbind(successes, trials - successes) ~ x1"
+    fit = pb.select(formula, case("grouped_binomial"), "binomial")
+    fit.save("fit.pep")
+    chance = fit.predict({"x1": [0.5]})["mean"].item()
+    Path("new.csv").write_text("x1,size,site\n0.5,10,a\n0.5,,b\n0.5,30,c\n")
+    asked = "predict", "fit.pep", "new.csv", "--trials"
+    for trials, expected in (("size", [10, np.nan, 30]), (7, [7, 7, 7])):
+        counts = pd.read_csv(io.StringIO(run(*asked, trials).out))["mean"]
+        assert (counts / chance).tolist() == pytest.approx(expected, nan_ok=True)
+    assert "Did you mean 'size'" in run(*asked, "sizes").refusal
+    assert "trials must be" in run(*asked, "site").refusal
+    assert "whole numbers" in run(*asked, 2.5).refusal
+
+
 def test_demo_samples_enumerates_gives_credit_and_suggests_real_commands(run):
     result = run("demo")
     assert result.status == 0

@@ -1,7 +1,7 @@
 """`pepbayes predict`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Group, Parameter
 
@@ -9,7 +9,10 @@ import pepbayes as pb
 from pepbayes.cli import options
 from pepbayes.cli.options import Reading
 from pepbayes.cli.output import check_outputs, show_json, tell
-from pepbayes.errors import OptionError, listing
+from pepbayes.errors import DataError, OptionError, listing, suggestion
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _PREDICTION = Parameter(group=Group("Prediction", sort_key=1))
 
@@ -24,8 +27,8 @@ def predict(
     interval: Annotated[Literal["mean", "observation"], _PREDICTION] = "mean",
     level: Annotated[float, _PREDICTION] = 0.95,
     scale: Annotated[Literal["response", "rate", "link"], _PREDICTION] = "response",
-    weights: Annotated[float | None, _PREDICTION] = None,
-    trials: Annotated[int | None, _PREDICTION] = None,
+    weights: Annotated[str | None, _PREDICTION] = None,
+    trials: Annotated[str | None, _PREDICTION] = None,
     format: Annotated[
         options.Format, Parameter(help="How to print the table; csv by default.")
     ] = None,
@@ -45,8 +48,8 @@ def predict(
         level: The probability of the interval.
         scale: response is a probability times the trials, or a rate times the exposure; rate is for
             one trial or unit of exposure; link is the linear predictor.
-        weights: The precision weight of every new observation, in a weighted linear fit.
-        trials: The number of trials of every row, in a binomial fit.
+        weights: The precision weights of new observations: a column, or one number for all.
+        trials: The rows' trials, in a binomial fit: a column, or one number for all.
     """
     from pepbayes.cli import tables
     from pepbayes.results.selection import json_ready
@@ -58,15 +61,12 @@ def predict(
     tables.check_endings([output])
     fit = pb.load(saved_fit, progress=not quiet)
     new = reading.read(file, fit.problem.encoder.variables, keep_empty_rows=True)
-    table = fit.predict(
-        new,
-        level,
-        model=term or model,
-        interval=interval,
-        scale=scale,
-        weights=weights,
-        trials=trials,
-    )
+    given = {"weights": weights, "trials": trials}
+    by_row = {name: _row_values(text, new) for name, text in given.items() if text is not None}
+    known = {name: values.fillna(1) for name, values in by_row.items()}
+    table = fit.predict(new, level, model=term or model, interval=interval, scale=scale, **known)
+    for values in by_row.values():
+        table.loc[values.isna()] = float("nan")
     table.index = (table.index + 1).rename("row")
     if output:
         pb.export_table(table, output)
@@ -80,3 +80,17 @@ def predict(
             f"{len(blank):,} of {len(table):,} rows got no prediction, because a needed value is "
             f"missing: row{'s' * (len(blank) > 1)} {listing(blank)}."
         )
+
+
+def _row_values(text: str, new: "pd.DataFrame") -> "pd.Series":
+    """The column that `text` names, or else the number that it spells, for each row."""
+    import pandas as pd
+
+    if text in new:
+        return new[text]
+    try:
+        return pd.Series(float(text), new.index)
+    except ValueError:
+        raise DataError(
+            f"{text!r} is neither a number nor a column of the file.{suggestion(text, new)}"
+        ) from None
