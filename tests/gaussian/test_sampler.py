@@ -18,7 +18,17 @@ def interaction_alone():
     return data.assign(y=data["y"] + 0.42 * data["x0"] * data["x1"])
 
 
+def difference_alone():
+    data = plain.simulated(200, 8, effects=())
+    return data.assign(x7=data["x6"] + 0.01 * data["x7"], y=data["y"] + 0.6 * data["x7"])
+
+
 HARD = {
+    "columns that matter only together": (
+        "y ~ .",
+        difference_alone(),
+        {"model_prior": "bernoulli(0.001)"},
+    ),
     "nearly identical columns": ("y ~ .", twins(), {}),
     "an interaction without main effects": (
         "y ~ (x0 + x1 + x2)**2 + x3 + x4",

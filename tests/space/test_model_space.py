@@ -45,6 +45,8 @@ def test_models_and_their_prior_against_the_definition(prior, heredity):
     assert census.prior_inclusion(space) == pytest.approx(
         np.divide(inclusion, sum(weight.values()))
     )
+    by_size = np.bincount(list(map(len, weight)), list(weight.values()))
+    assert census.prior_size(space) == pytest.approx(by_size / by_size.sum())
     assert model_priors.resolve(model_priors.describe(prior)) == prior
 
 

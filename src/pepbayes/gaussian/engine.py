@@ -20,7 +20,7 @@ from pepbayes.gaussian.tree import plan
 from pepbayes.gaussian.tree.enumeration import enumerate_tree
 from pepbayes.gaussian.tree.summary import summarise_tree
 from pepbayes.gaussian.tree.tasks import Tasks
-from pepbayes.priors import PEP, Prior
+from pepbayes.priors import PEP, EBLocal, Prior
 from pepbayes.search import listing, sampling
 from pepbayes.search.engine import Job, Settings
 from pepbayes.search.moments import Moments
@@ -104,7 +104,12 @@ class GaussianEngine:
     def _tree_seconds(self, n_models: int) -> float:
         if self._training or n_models <= _MOST_TO_LIST:
             return np.inf
-        return min(n_models, 2**200) * plan.seconds_per_model(self.space)
+        # Many models miss the walk's windows when they come near saturation, or across a kink.
+        near_saturation = self.reduction.n < len(self.space.free_columns) + 4
+        slowdown = (
+            20 if isinstance(self.plain.evidence.prior, EBLocal) else 8 if near_saturation else 1
+        )
+        return min(n_models, 2**200) * plan.seconds_per_model(self.space) * slowdown
 
     def seconds_to_enumerate(self, n_models: int) -> float:
         return min(

@@ -9,15 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
-from pepbayes.arrays import Floats
 from pepbayes.options import check_count
 from pepbayes.plot import style
 from pepbayes.plot.choice import TOP, check_fit, chosen_terms
 from pepbayes.results.fit import Fit
-from pepbayes.space.model_space import ModelSpace
-from pepbayes.space.models import sizes
-
-_MOST_TO_LIST = 2**19
+from pepbayes.space.census import prior_size
 
 
 def model_map(
@@ -91,7 +87,7 @@ def model_size(fit: Fit, ax: Axes | None = None) -> Axes:
     mean = prob @ np.arange(len(prob))
     ax.bar(size, prob[size], 0.8, color=style.SKY, label=f"Posterior, mean {mean:,.1f}")
     label = f"Prior, mean {fit.prior_inclusion.sum() - len(fit.kept):,.1f}"
-    if (prior := _prior_of_size(fit.problem.space)) is None:
+    if (prior := prior_size(fit.problem.space)) is None:
         ax.plot([], [], " ", label=label)
     else:
         values = np.pad(prior, (0, len(prob)))[size]
@@ -108,21 +104,3 @@ def model_size(fit: Fit, ax: Axes | None = None) -> Axes:
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     style.legend(ax)
     return ax
-
-
-def _prior_of_size(space: ModelSpace) -> Floats | None:
-    rules, p = space.rules, space.n_free
-    narrow = np.sort(rules.width)[::-1][: rules.max_size].sum() <= rules.max_width
-    if p and narrow and not space.has_parents and np.ptp(rules.log_in) == 0:
-        # All C(p, s) models of size s have the prior weight of the one with the first s terms.
-        size = np.arange(rules.max_size + 1)
-        first = np.where(size[:-1] < size[:, None], size[:-1].astype(np.int32), np.int32(-1))
-        log_choose = np.append(0, np.log((p - size[:-1]) / size[1:]).cumsum())
-        log_weight = log_choose + space.log_prior(first)
-    elif space.count_up_to(_MOST_TO_LIST) < _MOST_TO_LIST:
-        models = space.list_models()
-        size, log_weight = sizes(models), space.log_prior(models)
-    else:
-        return None
-    weight = np.bincount(size, np.exp(log_weight - log_weight.max()))
-    return weight / weight.sum()

@@ -119,7 +119,10 @@ def _choose_move(leg: Leg, step: int) -> int:
         return 1
     if step < pairs_end:
         terms[0], terms[1] = leg.pairs[step - p, 0], leg.pairs[step - p, 1]
-        return 2 if included[terms[0]] != included[terms[1]] else 0
+        if included[terms[0]] != included[terms[1]]:
+            return 2
+        # Now and then both in or both out: they may matter only through their difference.
+        return 2 if uniform(leg.random) < min(0.25, 16 / len(leg.pairs)) else 0
     if step < swaps_end:
         terms[0] = int(uniform(leg.random) * p)
         if included[terms[0]] or leg.at.totals[SIZE] == 0:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
+from scipy.special import softmax
 
 from pepbayes.arrays import Floats
 from pepbayes.progress import Progress
@@ -69,7 +70,7 @@ def summarise(
     best = ranked[:top]
 
     def estimates(log_bf: Floats) -> list[Floats]:
-        prob = _normalised(log_bf + log_prior)
+        prob = softmax(log_bf + log_prior)
         inclusion = np.minimum(term_totals(models, prob, space.n_free), 1)
         return [inclusion, np.bincount(size, prob, space.rules.max_size + 1), log_bf[best], prob]
 
@@ -93,11 +94,6 @@ def summarise(
         errors[3][best],
         support=Mixture(models[held], prob[held] / prob[held].sum()),
     )
-
-
-def _normalised(log_weight: Floats) -> Floats:
-    weight = np.exp(log_weight - log_weight.max())
-    return weight / weight.sum()
 
 
 def _log_odds(models: Models, log_weight: Floats, inclusion: Floats) -> Floats:

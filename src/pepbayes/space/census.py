@@ -6,15 +6,15 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from pepbayes.arrays import Floats
 from pepbayes.jit import random_state
 from pepbayes.space import rules as steps
 from pepbayes.space.model_priors import Uniform
-from pepbayes.space.model_space import ModelSpace
-from pepbayes.space.models import term_totals
+from pepbayes.space.model_space import MOST_TO_COUNT, ModelSpace
+from pepbayes.space.models import sizes, term_totals
 
-_MOST_TO_COUNT = 2**22
 _MOST_TO_LIST = 2**19
 
 
@@ -35,11 +35,9 @@ class Count(NamedTuple):
 
 def count_models(space: ModelSpace) -> Count:
     """The number of allowed models."""
-    if not space.has_parents:
-        return Count(space.count_without_heredity)
-    if (count := space.count_up_to(_MOST_TO_COUNT)) < _MOST_TO_COUNT:
-        return Count(count)
-    return Count(max(_estimated_count(space), _MOST_TO_COUNT), exact=False)
+    if space.count is not None:
+        return Count(space.count)
+    return Count(max(_estimated_count(space), MOST_TO_COUNT), exact=False)
 
 
 def _estimated_count(space: ModelSpace) -> int:
@@ -73,13 +71,11 @@ def prior_inclusion(space: ModelSpace) -> Floats:
     limited = rules.max_size < space.n_free or rules.max_width < rules.width.sum()
     if not limited and not (space.has_parents and isinstance(space.prior, Uniform)):
         return _chance_of_each_with_its_parents(space)
-    if not space.has_parents and np.ptp(rules.width) == 0 and np.ptp(rules.log_in) == 0:
-        return np.full(space.n_free, _mean_size(space) / space.n_free)
-    if space.count_up_to(_MOST_TO_LIST) < _MOST_TO_LIST:
+    if _terms_are_alike(space) and (by_size := prior_size(space)) is not None:
+        return np.full(space.n_free, by_size @ np.arange(len(by_size)) / space.n_free)
+    if _can_list(space):
         models = space.list_models()
-        log_prior = space.log_prior(models)
-        weights = np.exp(log_prior - log_prior.max())
-        return term_totals(models, weights / weights.sum(), space.n_free)
+        return term_totals(models, softmax(space.log_prior(models)), space.n_free)
     inclusion = np.zeros(space.n_free)
     sweeps = max(1000, 20_000_000 // (space.n_free + len(rules.parents)))
     steps.sample_prior_inclusion(
@@ -102,10 +98,27 @@ def _chance_of_each_with_its_parents(space: ModelSpace) -> Floats:
     return np.exp(log_chance)
 
 
-def _mean_size(space: ModelSpace) -> float:
+def prior_size(space: ModelSpace) -> Floats | None:
+    """The prior of the number of free terms; None if terms differ and the models are too many."""
     rules, p = space.rules, space.n_free
-    size = np.arange(rules.max_size + 1)
-    log_choose = np.concatenate([[0], np.log((p - size[:-1]) / size[1:]).cumsum()])
-    log_weight = log_choose + size * (rules.log_in[0] - rules.log_out[0])
-    log_weight += rules.log_urn[0, size] + rules.log_urn[1, p - size]
-    return float(np.average(size, weights=np.exp(log_weight - log_weight.max())))
+    if _terms_are_alike(space):
+        size = np.arange(rules.max_size + 1)
+        log_choose = np.append(0, np.log((p - size[:-1]) / size[1:]).cumsum())
+        log_weight = log_choose + size * (rules.log_in[0] - rules.log_out[0])
+        return softmax(log_weight + rules.log_urn[0, size] + rules.log_urn[1, p - size])
+    if _can_list(space):
+        models = space.list_models()
+        return np.bincount(sizes(models), softmax(space.log_prior(models))).astype(float)
+    return None
+
+
+def _terms_are_alike(space: ModelSpace) -> bool:
+    """Whether a model's prior weight depends on its size alone."""
+    rules = space.rules
+    widest_fit = np.sort(rules.width)[::-1][: rules.max_size].sum() <= rules.max_width
+    one_urn = not space.has_parents and not rules.order.any()
+    return bool(widest_fit and one_urn and len(np.unique(rules.log_in)) == 1)
+
+
+def _can_list(space: ModelSpace) -> bool:
+    return space.count is not None and space.count < _MOST_TO_LIST

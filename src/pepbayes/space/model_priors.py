@@ -94,7 +94,7 @@ class Bernoulli(ModelPrior):
         given = self.probability
         if isinstance(given, Mapping):
             chance = np.full(len(terms), self.others or np.nan)
-            chance[find_terms(terms, list(given))] = list(given.values())
+            chance[find_terms(terms, list(given), "free term")] = list(given.values())
             if unnamed := [terms[j].name for j in np.flatnonzero(np.isnan(chance)).tolist()]:
                 raise OptionError(
                     f"The Bernoulli prior has no probability for {listing(unnamed)}. "

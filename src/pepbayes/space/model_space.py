@@ -15,6 +15,8 @@ from pepbayes.space.model_priors import ModelPrior
 from pepbayes.space.models import Models
 from pepbayes.space.terms import Term
 
+MOST_TO_COUNT = 2**22
+
 
 class ModelSpace:
     """All models that hold the kept terms and some of the free ones.
@@ -80,31 +82,34 @@ class ModelSpace:
         steps.fill_log_weights(self.rules, at, np.ascontiguousarray(models), out)
         return out + self.rules.log_out[at.absent_parents == 0].sum()
 
+    @cached_property
+    def count(self) -> int | None:
+        """The number of allowed models; None if heredity makes them too many to count."""
+        if not self.has_parents:
+            return self._count_without_heredity()
+        count = self._list(np.empty((0, 0), np.int32), MOST_TO_COUNT)
+        return count if count < MOST_TO_COUNT else None
+
     def list_models(self) -> Models:
         """Every allowed model, in lexicographic order."""
-        models = np.full((self.count_up_to(2**62), self.rules.max_size), -1, np.int32)
+        count = self.count or self._list(np.empty((0, 0), np.int32), 2**62)
+        models = np.full((count, self.rules.max_size), -1, np.int32)
         self._list(models, len(models))
         return models
 
-    def count_up_to(self, most: int) -> int:
-        """The number of allowed models, or `most` if there are more."""
-        if not self.has_parents:
-            return min(self.count_without_heredity, most)
-        return self._list(np.empty((0, 0), np.int32), most)
-
-    @cached_property
-    def count_without_heredity(self) -> int:
+    def _count_without_heredity(self) -> int:
         """How many sets of free terms keep within the limits on size."""
         rules = self.rules
         if rules.max_size == self.n_free and rules.max_width == rules.width.sum():
             return 2**self.n_free
-        ways = {(0, 0): 1}
+        ways = {(0, 0): 1}  # by size, where the prior limits that, and by columns
+        counted = self.prior.max_size is not None
         for width, many in zip(*np.unique(rules.width, return_counts=True), strict=True):
             choices = [math.comb(int(many), s) for s in range(min(many, rules.max_size) + 1)]
             before, ways = ways, {}
             for (size, columns), count in before.items():
                 for s, choice in enumerate(choices[: rules.max_size - size + 1]):
-                    if (key := (size + s, columns + s * width))[1] <= rules.max_width:
+                    if (key := (size + s * counted, columns + s * width))[1] <= rules.max_width:
                         ways[key] = ways.get(key, 0) + count * choice
         return sum(ways.values())
 

@@ -15,7 +15,7 @@ class Term:
     factors: frozenset[str]
 
 
-def find_terms(terms: Sequence[Term], names: str | Sequence[str]) -> list[int]:
+def find_terms(terms: Sequence[Term], names: str | Sequence[str], kind: str = "term") -> list[int]:
     """Positions of the named terms. Spacing, quoting and the order of factors do not matter."""
     exact = {term.name: position for position, term in enumerate(terms)}
     found = []
@@ -24,8 +24,8 @@ def find_terms(terms: Sequence[Term], names: str | Sequence[str]) -> list[int]:
             alike = [exact[known] for known in exact if _spelling(known) == _spelling(name)]
             if len(alike) != 1:
                 raise FormulaError(
-                    f"{name!r} is not a term of the formula.{suggestion(name, exact)} "
-                    f"The terms are {listing(list(exact))}."
+                    f"{name!r} is not a {kind} of the formula.{suggestion(name, exact)} "
+                    f"The {kind}s are {listing(list(exact))}."
                 )
         found.append(exact[name] if name in exact else alike[0])
     return found

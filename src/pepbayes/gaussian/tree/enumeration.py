@@ -16,8 +16,8 @@ import numpy as np
 from pepbayes.arrays import Floats, Ints
 from pepbayes.gaussian.tree import state, walk
 from pepbayes.gaussian.tree.plan import Batches, Tree
-from pepbayes.gaussian.tree.tasks import Guides, Tasks
-from pepbayes.gaussian.tree.weights import Guide
+from pepbayes.gaussian.tree.tasks import SKIPPED_MASS, Tasks
+from pepbayes.gaussian.tree.weights import Guide, Scope, make_guide
 from pepbayes.progress import Progress
 from pepbayes.search.engine import Job
 from pepbayes.search.outcome import Outcome
@@ -67,7 +67,9 @@ def enumerate_tree(tasks: Tasks, log_known_weight: float, job: Job) -> Outcome:
     with Progress(f"Enumerating {tasks.count} models", job.progress) as progress:
         while done < tasks.n_tasks:
             end = min(tasks.n_tasks, next(4**i for i in range(1, 9) if 4**i > done))
-            run = partial(_weigh, tree, tasks.guides, tasks.guides(log_total), top, threshold)
+            run = partial(
+                _weigh, tree, tasks.scope, make_guide(tasks.scope, log_total), top, threshold
+            )
             for result in job.workers.map(run, tasks.batches(done, end)):
                 tally, done = tally.merged(result, top), done + 1
                 if done == end:
@@ -81,7 +83,7 @@ def enumerate_tree(tasks: Tasks, log_known_weight: float, job: Job) -> Outcome:
 
 
 def _outcome(tasks: Tasks, tally: Tally) -> Outcome:
-    total, bound = tally.sizes.sum(), tasks.skipped_mass
+    total, bound = tally.sizes.sum(), SKIPPED_MASS * tasks.scope.skips
     inclusion = np.minimum(tally.inclusion[np.argsort(tasks.plan.terms)] / total, 1)
     least = max(bound, 1e-14)  # odds beyond what the sums can resolve are understated
     models = tasks.plan.models(tally.top_models)
@@ -117,11 +119,11 @@ def _tally(tree: Tree, w: state.Work, log_unit: float) -> Tally:
 
 
 def _weigh(
-    tree: Tree, guides: Guides, guide: Guide, top: int, threshold: float, batches: Batches
+    tree: Tree, scope: Scope, guide: Guide, top: int, threshold: float, batches: Batches
 ) -> Tally:
     while True:
         w = state.new_work(tree, top, threshold, guide.log_unit)
         walk.walk(tree, batches, guide, w, None)
         if w.top_log_weight.max() < guide.log_unit + state.LOG_WEIGHT_LIMIT:
             return _tally(tree, w, guide.log_unit)
-        guide = guides(w.top_log_weight.max())
+        guide = make_guide(scope, w.top_log_weight.max())

@@ -77,7 +77,8 @@ def seconds_per_model(space: ModelSpace) -> float:
         return np.inf
     # Each level up has half the nodes, unless a limit on size thins the lower ones.
     nodes = (1 - min(0.5, rules.max_size / space.n_free)) ** np.arange(1, space.n_free + 1)
-    return 1e-9 * (0.6 + 0.05 * float(nodes @ (width * remaining**2)))
+    # Heredity leaves lanes empty and steps through terms that are not allowed.
+    return 1e-9 * (0.6 + 0.05 * float(nodes @ (width * remaining**2))) * (1 + 3 * space.has_parents)
 
 
 def least_log_prior(space: ModelSpace) -> float:
@@ -157,13 +158,29 @@ def _is_full_rank(columns: Floats) -> bool:
 
 
 def _tree_order(space: ModelSpace, ranking: Ints, decided: int) -> Ints:
-    """Wide terms go early, where nodes are few. Lanes differ in the weakest, so they act alike."""
+    """The terms from the root down.
+
+    Wide terms go early, where nodes are few. An interaction follows its parents at once, so that
+    few later choices hang on early ones and many subtrees have the same shape. Plain terms go last,
+    but for the weakest: lanes that differ only in those tend to be skipped together.
+    """
     rules = space.rules
-    last = (np.diff(rules.child_start) == 0) & (rules.width == 1)
-    terms = ranking[np.argsort((last * (1 + rules.order))[ranking], kind="stable")]
-    strong = max(decided - _LANE_TERMS, int((~last).sum()))
-    weak = len(terms) - max(min(decided, len(terms)) - strong, 0)
-    return np.concatenate([terms[:strong], terms[weak:], terms[strong:weak]])
+    children = np.split(rules.children, rules.child_start[1:-1])
+    roots = [j for j in ranking.tolist() if not space.parents[j]]
+    plain = sorted(
+        (j for j in roots if rules.width[j] == 1 and not len(children[j])),
+        key=lambda j: rules.order[j],
+    )
+    terms: list[int] = []
+    for root in sorted(roots, key=lambda j: -rules.width[[j, *children[j]]].max()):
+        if root not in plain:
+            terms.append(root)
+            for child in sorted(children[root], key=lambda j: (rules.order[j], -rules.width[j])):
+                terms += [child] * (set(space.parents[child]) <= set(terms))
+    room = max(decided - len(terms), 0)
+    strong = max(room - _LANE_TERMS, 0)
+    weak = max(len(plain) - (room - strong), strong)
+    return np.array(terms + plain[:strong] + plain[weak:] + plain[strong:weak])
 
 
 def _batches(tree: Tree, wanted: int, guess: int) -> tuple[int, Batches]:

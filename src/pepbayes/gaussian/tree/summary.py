@@ -15,7 +15,7 @@ from pepbayes.gaussian.tree import state, walk
 from pepbayes.gaussian.tree.plan import Batches, Tree
 from pepbayes.gaussian.tree.tasks import Tasks
 from pepbayes.gaussian.tree.triangle import entries
-from pepbayes.gaussian.tree.weights import Guide
+from pepbayes.gaussian.tree.weights import Guide, make_guide
 from pepbayes.jit import random_state
 from pepbayes.progress import Progress
 from pepbayes.search.engine import Job
@@ -36,7 +36,7 @@ def summarise_tree(tasks: Tasks, log_total: float, inverse_freedom: Floats, job:
     """Average over all models; `log_total` is the log of the sum of their weights."""
     plan, draws = tasks.plan, job.settings.draws
     expected = draws + 10 * math.sqrt(draws)  # of a Poisson count: all but never below `draws`
-    guide = tasks.guides(log_total, moments=True)
+    guide = make_guide(tasks.scope, log_total, moments=True)
     run = partial(_average, plan.tree, guide, inverse_freedom, expected, job.settings.seed)
     parts: list[_Part] = []
     drawn = []

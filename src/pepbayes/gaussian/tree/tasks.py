@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from pepbayes.gaussian.table import Table
 from pepbayes.gaussian.tree.plan import Batches, Plan, least_log_prior
-from pepbayes.gaussian.tree.weights import Guide, make_guide
+from pepbayes.gaussian.tree.weights import Scope
 from pepbayes.space.census import Count
 from pepbayes.space.model_space import ModelSpace
 
@@ -18,26 +17,14 @@ SKIPPED_MASS = 1e-8  # the most posterior mass that skipped models may hold
 _SKIP_FROM = 2**16  # a space of no more models than this is scored in full
 
 
-@dataclass(frozen=True)
-class Guides:
-    """Makes the guide for a lower bound on the total weight."""
-
-    table: Table
-    log_tolerance: float
-    least_log_prior: float
-
-    def __call__(self, log_total: float, moments: bool = False) -> Guide:
-        return make_guide(self.table, log_total, self.log_tolerance, self.least_log_prior, moments)
-
-
 class Tasks:
     """The walk of one space under one table."""
 
     def __init__(self, space: ModelSpace, count: Count, plan: Plan, table: Table) -> None:
         self.space, self.count, self.plan = space, count, plan
-        self.skipped_mass = SKIPPED_MASS if count.value > _SKIP_FROM else 0.0
-        log_tolerance = math.log(self.skipped_mass) if self.skipped_mass else -math.inf
-        self.guides = Guides(table, log_tolerance - _log_prior_mass(space), least_log_prior(space))
+        log_least = math.log(SKIPPED_MASS) - _log_prior_mass(space)
+        log_most = 3 - max(least_log_prior(space), -60)
+        self.scope = Scope(table, log_least, log_most, skips=count.value > _SKIP_FROM)
         n_tasks = np.clip(count.value >> 25, min(count.value >> 17, 128) or 1, 2**14)
         self.n_tasks = int(min(n_tasks, len(plan.batches.models)))
 

@@ -22,7 +22,6 @@ from pepbayes.lanes import Lanes, filled
 _DEGREE = 12
 _SQUARINGS = 6
 _INTERPOLATION = tables.Interpolation(_DEGREE)
-_LOG_USUAL_TOLERANCE = -19.0
 
 CUT, REACH, LOW, HIGH, CENTRE, TAIL_LOW = range(6)
 
@@ -41,19 +40,23 @@ class Guide(NamedTuple):
     log_unit: float
 
 
-def make_guide(
-    table: tables.Table,
-    log_total: float,
-    log_tolerance: float,
-    least_log_prior: float,
-    moments: bool,
-) -> Guide:
+class Scope(NamedTuple):
+    """Where Bayes factors matter, in logs and relative to the sum of all weights."""
+
+    table: tables.Table
+    log_least: float  # below this they are negligible
+    log_most: float  # above this there are very few
+    skips: bool
+
+
+def make_guide(scope: Scope, log_total: float, moments: bool = False) -> Guide:
     """Fit the windows, given a lower bound on the log of the sum of all weights."""
+    table = scope.table
     widths, functions = len(table.first) - 1, 3 if moments else 1
-    cut, high, low = np.empty((3, widths))
-    tables.fill_crossings(table, log_total + log_tolerance, cut)
-    tables.fill_crossings(table, log_total + max(log_tolerance, _LOG_USUAL_TOLERANCE), high)
-    tables.fill_crossings(table, log_total + 3 - max(least_log_prior, -60), low)
+    high, low = np.empty((2, widths))
+    tables.fill_crossings(table, log_total + scope.log_least, high)
+    tables.fill_crossings(table, log_total + scope.log_most, low)
+    cut = high if scope.skips else np.full(widths, 2.0)
     high = np.minimum(high, 1.0)
     low = np.minimum(low, high)
     values = np.empty((widths, functions, len(_INTERPOLATION.points)))
