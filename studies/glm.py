@@ -33,7 +33,7 @@ SIZES = (25, 100, 500, 1000, 10_000)
 # How many data sets each prior sees at each size. Poisson DR-PEP has no random-power version.
 ALL = (100, 100, 100, 100, 100)
 FEWER = (100, 100, 100, 100, 10)
-FEWEST = (100, 100, 50, 25, 10)
+FEWEST = (100, 100, 50, 25, 5)
 COMPARISONS = dict.fromkeys(("g", "hyper-g-n", "hyper-g"), ALL)
 DATA_SETS = {
     "binomial": {
