@@ -66,22 +66,27 @@ def check(evidence: PEPEvidence, found: Candidates, job: Job) -> Check:
     extreme = listed[[-1, int(widths(data, found.models[listed]).argmax())]]
     count = 6 if evidence.score.nodes > 1 else 2 if len(data.y) < 2000 else 1
     chosen, gaps = _measure(evidence, found, [probable, extreme], count, "check", job)
-    values = gaps.estimates()
-
-    against_reference = values - values[:, chosen == 0]
-    gap, noise = np.abs(against_reference[0]), jackknife_error(against_reference[1:])
-    others = np.isin(chosen, probable) & (chosen != ranked[0])
-    against_best = values[:, others] - values[:, :1]
-    squares = np.array([against_best[0], jackknife_error(against_best[1:])]) ** 2
-    seen, chance = squares.sum(axis=1) / max(others.sum(), 1)
-    spread = float(np.sqrt(seen + chance))
-    # An inclusion probability is off by at most spread * sqrt(p (1 - p)), by Cauchy-Schwarz.
-    close = spread <= 2 * settings.precision and seen - chance <= settings.precision**2
-    allowed = _allowed(found, job)
-    shown = (gap - 2 * noise).max() <= allowed and noise.max() <= 2 * allowed
+    others, allowed = np.isin(chosen, probable) & (chosen != ranked[0]), _allowed(found, job)
+    # Where only noise stands in the way, more draws for these few cost less than draws for all.
+    for more in (0, 3 * count, 12 * count)[: 3 if len(found.models) > 4 * len(chosen) else 1]:
+        if more:
+            gaps.extend(more, np.ones(len(chosen), np.bool_))
+        values = gaps.estimates()
+        against_reference = values - values[:, chosen == 0]
+        gap, noise = np.abs(against_reference[0]), jackknife_error(against_reference[1:])
+        against_best = values[:, others] - values[:, :1]
+        squares = np.array([against_best[0], jackknife_error(against_best[1:])]) ** 2
+        seen, chance = squares.sum(axis=1) / max(others.sum(), 1)
+        # An inclusion probability is off by at most spread * sqrt(p (1 - p)), by Cauchy-Schwarz.
+        spread = float(np.sqrt(seen + chance))
+        plausible = (gap - 2 * noise).max() <= allowed
+        passed = plausible and noise.max() <= 2 * allowed and spread <= 2 * settings.precision
+        passed = passed and seen - chance <= settings.precision**2
+        if passed or not plausible or seen - 4 * chance > settings.precision**2:
+            break
     error = np.where(chosen == 0, spread, np.hypot(gap, noise))
     return Check(
-        bool(close and shown),
+        bool(passed),
         float(gap.max()),
         found.log_posterior[chosen][::-1],
         np.maximum.accumulate(error)[::-1],

@@ -18,6 +18,7 @@ from pepbayes.arrays import Floats, Ints
 from pepbayes.glm.data import Data
 from pepbayes.glm.fit import fit_columns
 from pepbayes.glm.imaginary import Imaginary
+from pepbayes.glm.logs import log_sum, pick
 from pepbayes.glm.polygon import Polygon, empty_polygon, invert, normalise
 from pepbayes.jit import kernel, part
 
@@ -25,6 +26,11 @@ _KNOTS = 96
 _DEPTH = 25.0  # how far below its peak, in logs, a count's law is followed
 _MEANS_TABULATED = 32
 _MOST_ROUNDS = 60
+# With a small s/delta the Gamma function in M gives s a longer tail than any one theta does, so
+# theta is shifted at random, in units of the standard deviation of the null model's intercept.
+_SKEWED_SHAPE = 8.0
+_SHIFTS = np.array([-1.0, 0.0, 0.7, 1.4, 2.2])
+_CHANCES_OF_SHIFTS = np.array([0.15, 0.5, 0.2, 0.1, 0.05])
 
 
 class DiffuseProposal:
@@ -41,15 +47,25 @@ class DiffuseProposal:
             if (self.mean * miss**2).sum() < 0.01 * delta:  # about the variance that it adds
                 break
             theta = theta + miss / 2
-        self._theta = theta
+        self._theta, self._shifts, self._chances = theta, np.zeros(1), np.ones(1)
+        if (shape := self.mean.sum() / delta + 0.5) < _SKEWED_SHAPE:
+            self._shifts, self._chances = _SHIFTS / math.sqrt(shape), _CHANCES_OF_SHIFTS
 
     def draw(self, nodes: Ints, quantiles: Floats, random: np.random.Generator) -> Imaginary:
-        """As many data sets as there are `nodes`: delta is fixed, and no intercept is drawn."""
+        """As many data sets as there are `nodes`: delta is fixed; `quantiles` pick the shifts."""
         data, delta = self._data, self._delta
         y, log_weight = random.random((len(nodes), len(data.y))), np.zeros(len(nodes))
-        _draw_counts(self._theta, data.w, delta, empty_polygon(_KNOTS, True), y, log_weight)
-        shape = y.sum(axis=1) / delta + 0.5
-        log_weight += gammaln(shape) + shape * math.log(delta / data.W)
+        shifts, chances = self._shifts, self._chances
+        shifted, log_mass = pick(chances, quantiles), np.zeros(len(shifts))
+        for k, shift in enumerate(shifts):
+            draws, polygon = np.flatnonzero(shifted == k), empty_polygon(_KNOTS, True)
+            theta = self._theta + shift
+            log_mass[k] = _draw_counts(theta, data.w, delta, polygon, draws, y, log_weight)
+        # Weigh each data set as a draw from the whole mixture, not from its own shift.
+        power = y.sum(axis=1) / delta
+        log_chance = shifts * power[:, None] - log_mass
+        log_weight += log_chance[np.arange(len(y)), shifted] - log_sum(log_chance + np.log(chances))
+        log_weight += gammaln(power + 0.5) + (power + 0.5) * math.log(delta / data.W)
         return Imaginary(np.full(len(nodes), delta), y, log_weight)
 
 
@@ -97,11 +113,22 @@ def _fill_means(theta: Floats, delta: float, polygon: Polygon, out: Floats) -> N
 
 @kernel
 def _draw_counts(
-    theta: Floats, w: Floats, delta: float, polygon: Polygon, y: Floats, log_weight: Floats
-) -> None:
-    """Turn uniform draws y into counts, and add each one's part of the log weight."""
+    theta: Floats,
+    w: Floats,
+    delta: float,
+    polygon: Polygon,
+    draws: Ints,
+    y: Floats,
+    log_weight: Floats,
+) -> float:
+    """Turn the uniform numbers in the rows `draws` of y into counts, and add each one's part of
+    the log weight. Return the log of the law's total mass before it was normalised.
+    """
+    log_mass = 0.0
     for i in range(len(theta)):
         knots, log_w = _outline(theta[i], delta, polygon), math.log(w[i])
-        for j in range(len(y)):
+        log_mass += _height(theta[i], delta, polygon.knots[0]) - polygon.heights[0]
+        for j in draws:
             y[j, i], log_chance = invert(polygon, knots, y[j, i])
             log_weight[j] += _height(log_w, delta, y[j, i]) - log_chance
+    return log_mass

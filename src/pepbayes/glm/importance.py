@@ -13,12 +13,13 @@ from pepbayes.arrays import Bools, Floats, Ints
 from pepbayes.glm.data import Data, widths
 from pepbayes.glm.evidence import PEPEvidence, Score, apply, node_chances, stratified_nodes
 from pepbayes.glm.fit import seconds_per_fit
-from pepbayes.glm.logs import log_sum
+from pepbayes.glm.logs import log_sum, shares
 from pepbayes.search.engine import Job
 from pepbayes.search.outcome import BATCHES, jackknife_error
-from pepbayes.space.models import Models
+from pepbayes.space.models import Models, sizes
 
 LEAST_EFFECTIVE_SHARE = 0.1
+_MOST_VARIANCE = 0.8
 _SECONDS_A_BLOCK = 0.05  # of one fit to each data set held at once; this bounds their memory too
 _SECONDS_FOR_ANCHORS = 2.0  # judged from sizes
 _FEWEST_ANCHORS = 8
@@ -28,6 +29,19 @@ _TRIED_WITH_A_NEW_ANCHOR = 24
 def seconds_per_imaginary_fit(data: Data, d: float) -> float:
     """Such fits start further off, and take many steps where rows are so few that they separate."""
     return seconds_per_fit(data, d) * (1 + min(8, 16 * d / data.N))
+
+
+def _variance_from_anchor(log_weight: Floats, log_control: Floats) -> Floats:
+    """For each row, the variance of its log weights less those of the first.
+
+    The effective size cannot tell how far a model is, as it looks best when the rare large weights
+    were missed. The logarithms have no such tail.
+    """
+    log_control = log_control.clip(-1e3)
+    difference = log_weight - log_control - (log_weight - log_control)[0]
+    weight = shares(log_control) * (log_control[0] > -1e3)
+    mean = (weight * difference).sum(axis=1) / np.maximum(weight.sum(axis=1), 1e-300)
+    return (weight * (difference - mean[:, None]) ** 2).sum(axis=1)
 
 
 class _Group:
@@ -47,8 +61,8 @@ class _Group:
         self._squares = np.full(len(members), -np.inf)
         self.draws = np.zeros(len(members), np.int64)
 
-    def extend(self, count: int, active: Bools) -> None:
-        """Add `count` draws to each batch, for the active members."""
+    def extend(self, count: int, active: Bools) -> Floats:
+        """Add `count` draws to each batch; return log omega R and the log control of each."""
         whole, data, members = self._whole, self._whole.evidence.data, self.members[active]
         nodes, quantiles = stratified_nodes(self._chances, BATCHES, count, whole.random)
         step, parts = max(1, int(_SECONDS_A_BLOCK / whole.seconds_per_fit)), []
@@ -65,6 +79,7 @@ class _Group:
         self._sums[:, active] = np.logaddexp(self._sums[:, active], sums)
         self._squares[active] = np.logaddexp(self._squares[active], log_sum(2 * both[0]))
         self.draws[active] += len(nodes)
+        return both
 
     def keep(self, kept: Bools) -> None:
         self.members, self._sums = self.members[kept], self._sums[:, kept]
@@ -116,19 +131,27 @@ class Gaps:
         fits = BATCHES * count * (2 * _TRIED_WITH_A_NEW_ANCHOR + 6) + 30 * score.nodes
         most = max(_FEWEST_ANCHORS, _SECONDS_FOR_ANCHORS / (fits * self.seconds_per_fit))
         while len(waiting) and len(self._groups) < most:
-            self._serve(waiting[: _TRIED_WITH_A_NEW_ANCHOR if self._groups else None], count)
+            self._serve(self._next_group(waiting) if self._groups else waiting, count)
             self.served[self._exact] = True
             waiting = np.flatnonzero(~self.served)
         if not self.served[reference]:
             self._serve(np.array([reference]), count)
 
+    def _next_group(self, waiting: Ints) -> Ints:
+        """The best or, in turn, the widest waiting model, then those that differ least from it."""
+        first = 0 if len(self._groups) % 2 else self._widths[waiting].argmax()
+        models = self.models[waiting]
+        shared = (np.isin(models, models[first]) & (models >= 0)).sum(axis=1)
+        nearest = np.argsort(sizes(models) - 2 * shared, kind="stable")
+        return waiting[nearest[:_TRIED_WITH_A_NEW_ANCHOR]]
+
     def _serve(self, members: Ints, count: int) -> None:
         group = _Group(self, members)
-        group.extend(count, np.ones(len(members), np.bool_))
+        variance = _variance_from_anchor(*group.extend(count, np.ones(len(members), np.bool_)))
         share = group.effective_share()
-        near = share > min(LEAST_EFFECTIVE_SHARE, share[0] / 2)
-        # Every Bayes factor rests on the reference model, so it deserves better.
-        near &= (members != self._reference) | (share > share[0] / 2)
+        # Every Bayes factor rests on the reference model, so it is held to a closer anchor.
+        near = variance < np.where(members == self._reference, 0.5, 1) * _MOST_VARIANCE
+        near &= share > min(LEAST_EFFECTIVE_SHARE, share[0] / 2)
         near[0] = True
         group.keep(near)
         self._groups.append(group)
