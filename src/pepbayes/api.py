@@ -6,7 +6,6 @@ import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -61,10 +60,10 @@ def select(
     event: Any = None,
     method: Method = "auto",
     seed: int = 0,
-    top: int = Settings.top,
-    draws: int = Settings.draws,
-    precision: float = Settings.precision,
-    chains: int = Settings.chains,
+    top: int = 1000,
+    draws: int = 10_000,
+    precision: float = 0.005,
+    chains: int = 4,
     iterations: int | None = None,
     max_iterations: int | None = None,
     threads: int | None = None,
@@ -118,9 +117,7 @@ def select(
                 "Ask for the method 'enumerate', or leave out the checkpoint."
             )
         if checkpoint is not None:
-            job = replace(
-                job, checkpoint=Checkpoint(Path(checkpoint), problem.fingerprint(settings))
-            )
+            job = replace(job, checkpoint=Checkpoint(checkpoint, problem.fingerprint(settings)))
         search = problem.engine.enumerate if enumerating else problem.engine.sample
         return Fit(problem, search(job), job)
 

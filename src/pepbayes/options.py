@@ -24,6 +24,12 @@ def check_number(name: str, value: Any, above: float = 0.0, below: float = math.
         raise OptionError(f"{name} must be a number {bounds}, not {value!r}.")
 
 
+def check_scale(name: str, value: Any) -> None:
+    """Refuse anything but None or a positive number that arithmetic can square without overflow."""
+    if value is not None:
+        check_number(name, value, above=1e-30, below=1e30)
+
+
 def check_count(name: str, value: Any, least: int = 1) -> None:
     """Refuse anything but a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:

@@ -80,6 +80,13 @@ def test_predictions_line_up_with_the_rows_of_the_file(run, growth):
     assert [row["mean"] is None for row in rows] == [False, True, True, True, False]
 
 
+def test_predict_remembers_the_marks_of_missing_values(run, growth):
+    run("select", "growth.csv", "y ~ GDP60", "--missing", "-999", "--save", "fit.pep")
+    Path("new.csv").write_text("GDP60\n7\n-999\n")
+    rows = run("predict", "fit.pep", "new.csv", "--json").json["predictions"]
+    assert [row["mean"] is None for row in rows] == [False, True]
+
+
 def test_predict_refuses_an_unseen_level(run):
     data = case("factor_baseline")
     pb.select("y ~ .", data).save("fit.pep")
@@ -109,7 +116,7 @@ def test_trials_are_a_column_or_a_number(run):
         counts = pd.read_csv(io.StringIO(run(*asked, trials).out))["mean"]
         assert (counts / chance).tolist() == pytest.approx(expected, nan_ok=True)
     assert "Did you mean 'size'" in run(*asked, "sizes").refusal
-    assert "trials must be" in run(*asked, "site").refusal
+    assert "must hold numbers" in run(*asked, "site").refusal
     assert "whole numbers" in run(*asked, 2.5).refusal
 
 

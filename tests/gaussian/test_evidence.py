@@ -103,7 +103,7 @@ def test_arrays_broadcast():
         ((9, 3, 1, 0.5, "pep(n_star=3)"), "n_star"),
         ((9, 3, 1, 0.5, "intrinsik"), "Did you mean 'intrinsic'"),
         ((9, 3, 1, 0.5, "pep(delat=3)"), "delat"),
-        ((9, 3, 1, 0.5, "hyper-g(a=2)"), "above 2"),
+        ((9, 3, 1, 0.5, "hyper-g(a=2)"), "between 2"),
     ],
 )
 def test_refusals(arguments, cause):

@@ -147,5 +147,7 @@ def test_other_degenerate_data_are_refused():
         pb.select("y ~ .", data.head(2))
     with pytest.raises(DataError, match="(?i)too few rows"):
         pb.select("y ~ .", data.head(4), keep=["x0", "x1"])
+    with pytest.raises(DataError, match="'c' is constant.* so is d. Leave c and d out"):
+        pb.select("y ~ .", data.assign(c=[0.3, 0.1 + 0.2] * 15, d=0))
     with pytest.raises(DataError, match="kept column 'twice'"):
         pb.select("y ~ .", data.assign(twice=2 * data["x0"]), keep=["x0", "twice"])

@@ -113,3 +113,42 @@ def test_diagnostics():
     assert (table["ess"].dropna() > 1000).all()
     with pytest.raises(OptionError, match="no chains"):
         pb.select("y ~ .", data).diagnostics()
+
+
+def total_and_parts():
+    data = plain.simulated(500, 300, effects=(), correlation=0)
+    gap = np.random.default_rng(1).standard_normal(500)
+    return data.assign(total=data["x0"] + data["x1"] + 0.1 * gap, y=data["y"] + gap)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_modes_that_no_small_step_leads_to(seed):
+    assert pb.select("y ~ .", total_and_parts(), seed=seed).median_model == ["x0", "x1", "total"]
+    dense = plain.simulated(80, 68, effects=[3] * 68, correlation=0)
+    assert len(pb.select("y ~ .", dense, seed=seed).median_model) == 68
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_chains_cross_between_separate_modes(seed):
+    data = plain.simulated(300, 16, effects=(), correlation=0)
+    level = np.random.default_rng(1).integers(4, size=300)
+    coded = data.assign(
+        f=np.array(list("abcd"))[level], y=data["y"] + np.array([0, 3, -3, 6])[level]
+    )
+    coded = coded.assign(**{f"d{i}": 1.0 * (level == i) for i in (1, 2, 3)})
+    rivals = data.assign(y=data["y"] + data["x0"] * data["x1"] + data["x2"] * data["x3"])
+    for formula, frame, model_prior in (
+        ("y ~ .", coded, "uniform"),
+        ("y ~ . + x0:x1 + x2:x3", rivals, "beta-binomial(max_size=4)"),
+    ):
+        exact = pb.select(formula, frame, model_prior=model_prior)
+        fit = pb.select(formula, frame, model_prior=model_prior, method="mcmc", seed=seed)
+        assert fit.details["stopped_by"] == "precision"
+        assert_within_errors(fit.inclusion, exact.inclusion, fit.inclusion_error, 1e-3)
+
+
+def test_a_column_never_visited_is_not_called_exact():
+    table = pb.select("y ~ .", plain.simulated(200, 600)).coefficients()
+    unseen = table["inclusion"] == 0
+    assert unseen.any()
+    assert table["mean_error"].isna().equals(unseen)

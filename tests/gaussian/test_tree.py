@@ -132,3 +132,17 @@ def test_many_terms_with_a_small_largest_size():
     fit = pb.select("y ~ .", plain.simulated(60, 80), model_prior="uniform(max_size=2)")
     assert (fit.method, fit.n_models.value) == ("enumerate", 3241)
     assert fit.inclusion.to_numpy() == pytest.approx(plain.inclusion(fit, plain.posterior(fit)))
+
+
+def test_a_largest_size_bounds_the_widest_model():
+    fit = pb.select(
+        "y ~ .", plain.simulated(20, 18), prior="bic", model_prior="uniform(max_size=4)"
+    )
+    assert_same_averages(fit, listed(fit))
+    assert np.isfinite(fit.coefficients(model=fit.terms[:9])["sd"]).all()
+
+
+def test_inclusion_bayes_factors_are_right_or_at_their_stated_limit():
+    fit = pb.select("y ~ .", plain.simulated(200, 17), model_prior="bernoulli(1e-9)")
+    expected = listed(fit).inclusion_log_bf.clip(-np.log(1e6), np.log(1e6))
+    assert fit.inclusion_log_bf.to_numpy() == pytest.approx(expected.to_numpy(), abs=0.01)

@@ -26,7 +26,9 @@ def test_options_survive_as_text(prior):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("pep(delta=-1)", "above 0"),
+        ("pep(delta=-1)", "between"),
+        ("pep(delta=1e170)", "between"),
+        ("dr-pep(g0='n')", "must be a number"),
         ("pep(delta='m')", "Unknown power"),
         ("pep(delta=n)", "text in quotes"),
         ("pep(__import__('os').getcwd())", "Cannot read"),

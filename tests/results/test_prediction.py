@@ -40,7 +40,7 @@ def test_one_model_under_bic_gives_the_classical_t_law():
         assert (abs(table["lower"] - law.ppf(0.05)) < 4 * table["interval_error"]).all()
         assert (abs(table["upper"] - law.ppf(0.95)) < 4 * table["interval_error"]).all()
     density = fit.log_predictive_density(new, model=["x0"])
-    assert (abs(density["log_density"] - law.logpdf(new["y"])) < 4 * density["error"]).all()
+    assert density["log_density"].to_numpy() == pytest.approx(law.logpdf(new["y"]))
     with pytest.raises(DataError, match="weights"):
         fit.predict(new[["x0"]], interval="observation")
     given = fit.predict(new[["x0"]], interval="observation", weights=new["w"])
@@ -96,6 +96,7 @@ def test_binomial_scales_and_counts():
     assert fit.predict(new, scale="rate")["mean"].to_numpy() == pytest.approx(chance.mean(axis=0))
     assert fit.predict(new)["mean"].to_numpy() == pytest.approx(trials * chance.mean(axis=0))
     assert fit.predict(new[["x1", "x2", "x3"]], trials=trials).equals(fit.predict(new))
+    assert fit.predict(new.drop(columns="successes")).equals(fit.predict(new))
     link = fit.predict(new, scale="link")
     assert special.expit(link["upper"]).to_numpy() == pytest.approx(
         fit.predict(new, scale="rate")["upper"]
@@ -129,3 +130,36 @@ def test_poisson_counts_and_ratios():
     assert [ratio["lower"], ratio["upper"]] == pytest.approx(
         np.exp(np.quantile(draws[:, 1], [0.025, 0.975])), rel=1e-3
     )
+
+
+@pytest.mark.parametrize("keep", [[], ["x0"]])
+def test_the_density_of_an_outlier(keep):
+    data = plain.simulated(50, 3)
+    new = pd.DataFrame({"x0": [0.0, 1.0, 30.0, np.nan], "y": [20.0, -500.0, 0.0, 1.0]})
+    line = stats.linregress(data["x0"], data["y"])
+    variance = ((data["y"] - line.intercept - line.slope * data["x0"]) ** 2).sum() / 48
+    spread = variance * (1 + 1 / 50) + (line.stderr * (new["x0"] - data["x0"].mean())) ** 2
+    exact = stats.t.logpdf(new["y"], 48, line.intercept + line.slope * new["x0"], np.sqrt(spread))
+    fit = pb.select("y ~ x0", data, prior="bic", keep=keep)
+    density = fit.log_predictive_density(new, model=["x0"])["log_density"]
+    np.testing.assert_allclose(density, exact, rtol=1e-9)
+
+
+@pytest.mark.parametrize("prior", ["pep", "hyper-g", "ep(subsets=8)"])
+def test_the_averaged_density_agrees_with_the_draws(prior):
+    data = plain.simulated(36, 4)
+    fit, new = pb.select("y ~ .", data[:30], prior=prior, keep="x3"), data[30:]
+    draws = fit.draws()
+    mean = draws["coefficients"].to_numpy() @ np.column_stack([np.ones(6), new.iloc[:, :4]]).T
+    each = stats.norm.pdf(new["y"], mean, draws["parameters"][["sigma"]])
+    density = np.exp(fit.log_predictive_density(new)["log_density"])
+    assert (abs(density - each.mean(axis=0)) < 4 * each.std(axis=0) / 100).all()
+
+
+def test_weights_of_new_rows_go_by_name_or_in_order(factor_fit):
+    new = case("factor_baseline")[:3].assign(w=[1, 100, np.nan])
+    table = factor_fit.predict(new, interval="observation", weights="w")
+    width = table["upper"] - table["lower"]
+    assert (width[0] > 3 * width[1], np.isnan(width[2])) == (True, True)
+    with pytest.raises(DataError, match="order"):
+        factor_fit.predict(new, interval="observation", weights=new["w"][::-1])

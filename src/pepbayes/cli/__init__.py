@@ -6,8 +6,9 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 
-from pepbayes.cli.output import discard_partial_files, tell
+from pepbayes.cli.output import tell
 from pepbayes.errors import PepBayesError
+from pepbayes.files import discard_partial_files
 
 BAD_INPUT = 2
 INTERRUPTED = 130

@@ -1,6 +1,5 @@
 """Where a command's words go: results to standard output or files, messages to standard error."""
 
-import glob
 import json
 import os
 import sys
@@ -10,8 +9,6 @@ from typing import Any, TextIO
 
 from pepbayes.errors import OptionError
 from pepbayes.files import check_writable
-
-_outputs: list[Path] = []
 
 
 def show(text: str) -> None:
@@ -43,7 +40,6 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path] =
     An input is a path, or "-" for standard input. Outputs that are None were not asked for.
     """
     taken = {_identity(source): "an input" for source in inputs}
-    _outputs.clear()
     for path in filter(None, outputs):
         if str(path) == "-":
             raise OptionError("An output needs the name of a file, not '-'.")
@@ -53,7 +49,6 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path] =
         if (identity := _identity(path)) in taken:
             raise OptionError(f"Cannot write {str(path)!r}: it is also {taken[identity]}.")
         taken[identity] = "another output"
-        _outputs.append(path.resolve())
 
 
 def _identity(path: str | Path) -> object:
@@ -63,10 +58,3 @@ def _identity(path: str | Path) -> object:
     except OSError:
         return os.path.realpath(path)
     return status.st_dev, status.st_ino
-
-
-def discard_partial_files() -> None:
-    """Remove what `atomic_write` has begun of the checked outputs, before a sudden exit."""
-    for path in _outputs:
-        for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
-            partial.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """`pepbayes predict`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -60,13 +61,19 @@ def predict(
     check_outputs([output], [saved_fit, file])
     tables.check_endings([output])
     fit = pb.load(saved_fit, progress=not quiet)
-    new = reading.read(file, fit.problem.encoder.variables, keep_empty_rows=True)
-    given = {"weights": weights, "trials": trials}
-    by_row = {name: _row_values(text, new) for name, text in given.items() if text is not None}
-    known = {name: values.fillna(1) for name, values in by_row.items()}
-    table = fit.predict(new, level, model=term or model, interval=interval, scale=scale, **known)
-    for values in by_row.values():
-        table.loc[values.isna()] = float("nan")
+    marks = list(dict.fromkeys([*fit.missing_marks, *(reading.missing or [])])) or None
+    new = replace(reading, missing=marks).read(
+        file, fit.problem.encoder.variables, keep_empty_rows=True
+    )
+    table = fit.predict(
+        new,
+        level,
+        model=term or model,
+        interval=interval,
+        scale=scale,
+        weights=_column_or_number(weights, new),
+        trials=_column_or_number(trials, new),
+    )
     table.index = (table.index + 1).rename("row")
     if output:
         pb.export_table(table, output)
@@ -82,15 +89,10 @@ def predict(
         )
 
 
-def _row_values(text: str, new: "pd.DataFrame") -> "pd.Series":
-    """The column that `text` names, or else the number that it spells, for each row."""
-    import pandas as pd
-
-    if text in new:
-        return new[text]
+def _column_or_number(text: str | None, new: "pd.DataFrame") -> str | float | None:
     try:
-        return pd.Series(float(text), new.index)
+        return text if text is None or text in new else float(text)
     except ValueError:
         raise DataError(
-            f"{text!r} is neither a number nor a column of the file.{suggestion(text, new)}"
+            f"{text!r} is neither a number nor a column of the file.{suggestion(str(text), new)}"
         ) from None

@@ -111,6 +111,7 @@ def select(
             **space.keywords(),
             **searching,
         )
+        fit.missing_marks = reading.missing or []
         if not (results.json or results.format):
             show(fit.summary(results.terms, results.models))
         if results.need_average and search.scheduler:

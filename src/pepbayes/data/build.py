@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any, cast, get_args
 
 import numpy as np
-import pandas as pd
 
 from pepbayes.arrays import Floats
 from pepbayes.data.blocks import Block, fill_blocks, fit_blocks
@@ -24,7 +23,7 @@ from pepbayes.data.response import (
     fit_numbers,
     fit_response,
 )
-from pepbayes.data.table import Rows, Table
+from pepbayes.data.table import Rows, Table, values_by_row
 from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
 from pepbayes.options import check_choice
 from pepbayes.space.terms import Term
@@ -67,7 +66,7 @@ def build_designs(
     given = {"weights": weights, "offset": offset}
     named = {key: Expression.of_column(v) for key, v in given.items() if isinstance(v, str)}
     arrays = {
-        key: _array(key, value, table)
+        key: values_by_row(key, value, table.index)
         for key, value in given.items()
         if value is not None and key not in named
     }
@@ -117,22 +116,6 @@ class _Request:
     event: Any
     named: dict[str, Expression]
     arrays: dict[str, Floats]
-
-
-def _array(name: str, values: Any, table: Table) -> Floats:
-    if isinstance(values, pd.Series):
-        index = values.index
-        if not index.equals(table.index) and index.is_unique and index.isin(table.index).all():
-            raise DataError(f"The index of {name} is not in the data's order. Make it a column.")
-    try:
-        array = pd.Series(values).to_numpy(float, na_value=np.nan) if np.ndim(values) else None
-    except (ValueError, TypeError):
-        array = None
-    if array is None or len(array) != len(table):
-        raise DataError(
-            f"{name} must be a column's name, or one number for each of the {len(table):,} rows."
-        )
-    return array
 
 
 def _terms(formula: Formula, table: Table, request: _Request) -> list[Product]:
@@ -237,13 +220,16 @@ def _design(
 
 
 def _refuse_constants(x: Floats, terms: Sequence[Term], columns: Sequence[str]) -> None:
-    for at in np.flatnonzero(x[0] == x[-1]).tolist():
-        if x[:, at].min() == x[:, at].max():
-            term = next(term.name for term in terms if at in term.columns)
-            raise DataError(
-                f"{columns[at]!r} is constant: it is {x[0, at]:g} in every row used. Leave "
-                f"{term} out of the formula."
-            )
+    rounding = 4 * np.finfo(float).eps * np.abs(x[0])
+    alike = np.flatnonzero(np.abs(x[0] - x[-1]) <= rounding).tolist()
+    if constant := [at for at in alike if np.ptp(x[:, at]) <= rounding[at]]:
+        found, at, others = set(constant), constant[0], [columns[other] for other in constant[1:]]
+        names = [term.name for term in terms if not found.isdisjoint(term.columns)]
+        also = f", and so {'is' if len(others) == 1 else 'are'} {listing(others)}" if others else ""
+        raise DataError(
+            f"{columns[at]!r} is constant: it is {x[0, at]:g} in every row used{also}. Leave "
+            f"{listing(names, most=100)} out of the formula."
+        )
 
 
 def _refuse_row_numbers(x: Floats, columns: Sequence[str], formula: Formula) -> None:

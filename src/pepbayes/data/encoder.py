@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -86,6 +87,8 @@ class Encoder:
         """Trials or precision weights, as far as the new rows give them."""
         grouped = len(self.outcome.parts) == 2
         names = _variables(self.outcome.parts if grouped else filter(None, [self.weights]))
+        if grouped and (by_total := self._trials_without_successes(table)) is not None:
+            table = by_total
         if not names or not all(name in table for name in names):
             return np.full(len(table), np.nan if self.weights or self.array_weights else 1.0)
         rows = _complete_rows(table, names)
@@ -94,6 +97,18 @@ class Encoder:
         weights = self.weights.values(rows)
         check_weights(f"The weights {names[0]!r}", weights, rows)
         return _spread(weights, rows, np.nan)
+
+    def _trials_without_successes(self, table: Table) -> Table | None:
+        """Under cbind(s, n - s), rows yet to be observed have an n but no s: any s gives that n."""
+        successes, failures = (part.expression for part in self.outcome.parts)
+        match failures.tree:
+            case ast.BinOp(ast.Name(), ast.Sub(), ast.Name()) if successes.tree is None:
+                total, *subtracted = failures.variables
+                if subtracted == [successes.name] and total in table:
+                    return Table(
+                        {total: table.numbers(total), successes.name: np.zeros(len(table))}
+                    )
+        return None
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON, from which `from_dict` rebuilds an encoder that gives the same numbers."""

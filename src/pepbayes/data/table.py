@@ -96,6 +96,12 @@ class Table:
         column = self.column(name)
         return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
 
+    def numbers(self, name: str) -> Floats:
+        """A column that must hold numbers, with NaN where one is missing."""
+        rows, values = Rows(self, np.flatnonzero(~self.missing(name))), np.full(len(self), np.nan)
+        values[rows.positions] = rows.numbers(name, rows.column(name))
+        return values
+
     def row_number(self, position: int) -> int:
         """The row as users count it: from 1, and with a file's empty rows."""
         return int(self.index[position] if self.index.name == FILE_ROW else position) + 1
@@ -219,3 +225,20 @@ def _convert(name: str, values: Any) -> Column:
     if any(isinstance(level, str | bool) or 2**53 < abs(level) < 2**64 for level in labels.levels):
         return labels
     return np.array([*labels.levels, np.nan], float)[labels.codes]
+
+
+def values_by_row(name: str, values: Any, rows: pd.Index) -> Floats:
+    """A number for each row of a table with this index; NaN where one is missing."""
+    if isinstance(values, pd.Series):
+        index = values.index
+        if not index.equals(rows) and index.is_unique and index.isin(rows).all():
+            raise DataError(f"The index of {name} is not in the data's order. Make it a column.")
+    try:
+        array = pd.Series(values).to_numpy(float, na_value=np.nan) if np.ndim(values) else None
+    except (ValueError, TypeError):
+        array = None
+    if array is None or len(array) != len(rows):
+        raise DataError(
+            f"{name} must be a column's name, or one number for each of the {len(rows):,} rows."
+        )
+    return array

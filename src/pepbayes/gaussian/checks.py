@@ -66,7 +66,11 @@ def review(
     """Notes on a finished search. With more columns than rows, a perfect fit shows only now."""
     rho = route.rss_ratios(best[None])[0]
     if rho <= reduction.rounding_rho:
-        raise _perfect_fit([space.free_terms[j].name for j in best[best >= 0]], labels)
+        error = _perfect_fit([space.free_terms[j].name for j in best[best >= 0]], labels)
+        raise DataError(
+            f"{error} With so few rows for so many terms this can be chance, if the values are "
+            "coarse: then give the model prior a max_size."
+        )
     notes = [
         dependency_note(reduction.factor[1:, 1:-1], _column_names(space, labels)),
         _dominance_note(best, rho, route, space),

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from pepbayes.arrays import Floats
-from pepbayes.data import Design
-from pepbayes.gaussian import checks, scorer
+from pepbayes.data import Design, NewRows
+from pepbayes.gaussian import checks, predictive, scorer
 from pepbayes.gaussian.evidence import Evidence, uses_training_rows
 from pepbayes.gaussian.posterior import Units
 from pepbayes.gaussian.reduction import Reduction
@@ -23,9 +23,9 @@ from pepbayes.gaussian.tree.tasks import Tasks
 from pepbayes.priors import PEP, EBLocal, Prior
 from pepbayes.search import listing, sampling
 from pepbayes.search.engine import Job, Settings
+from pepbayes.search.legs import Sampler
 from pepbayes.search.moments import Moments
 from pepbayes.search.outcome import BATCHES, Mixture, Outcome, Posterior
-from pepbayes.search.pairs import correlated_pairs
 from pepbayes.space.census import count_models
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models, distinct, from_indicators
@@ -134,14 +134,14 @@ class GaussianEngine:
 
     def enumerate(self, job: Job) -> Outcome:
         n_models = count_models(self.space).value
-        if self._tree_seconds(n_models) <= self.seconds_to_enumerate(n_models) < np.inf:
-            return self._checked(enumerate_tree(*self._tree(), job))
+        if self._tree_seconds(n_models) < listing.seconds_to_list(n_models, self._seconds_per_fit):
+            return self._reviewed(enumerate_tree(*self._tree(), job))
         models = self.space.list_models()
         score = self._training.log_bf_with_jackknife if self._training else self.plain.log_bf
         scores = listing.score_models(score, models, self._seconds_per_fit, job, resumable=True)
         log_bf, *jackknife = scores.reshape(len(models), -1).T
         replicates = np.array(jackknife) if jackknife else None
-        return self._checked(
+        return self._reviewed(
             listing.summarise(self.space, models, log_bf, job.settings.top, replicates)
         )
 
@@ -154,14 +154,16 @@ class GaussianEngine:
             run = partial(scorer.run, tested, gram, space.column_start, self._table())
             # Flips, then a few accepted ones: a guess, as that depends on the posterior.
             seconds = 1e-6 + len(tested) * (1.5e-7 if len(gram) else 1e-7 + 2e-10 * tested.shape[1])
-        pairs = correlated_pairs(tested[:-1].T, space.column_start)
-        sampler = sampling.Sampler(run, self._route.log_bf, pairs, seconds)
+        sampler = Sampler(
+            run, self._route.log_bf, tested.T, seconds, 300 if len(tested) < 2000 else 60
+        )
         outcome = sampling.sample(space, sampler, job)
         if self._training and self._training.batches > 1:
             outcome = self._training.with_subset_errors(outcome, job, self._seconds_per_fit)
-        return self._checked(outcome)
+        return self._reviewed(outcome)
 
-    def _checked(self, outcome: Outcome) -> Outcome:
+    def _reviewed(self, outcome: Outcome) -> Outcome:
+        """The outcome with its notes; a perfect fit is refused."""
         notes = checks.review(
             outcome.models[0], self.plain, self.reduction, self.space, self.labels
         )
@@ -197,6 +199,13 @@ class GaussianEngine:
         widest = self.space.widths(mixture.models).max()
         return self._posterior(
             by_subsets.pooled(), by_subsets.errors(), mixture.models[chosen], widest, job
+        )
+
+    def log_densities(self, models: Models, rows: NewRows, job: Job) -> Floats:
+        """Log predictive densities of usable rows, from each run of the drawn models."""
+        random = job.settings.generator("densities")
+        return predictive.log_densities(
+            self._route, self.reduction, self.space, models, rows, random
         )
 
     def estimates(self, models: Models) -> Floats:

@@ -66,8 +66,8 @@ def uses_training_rows(prior: Prior) -> bool:
 
 
 def _check(model: Comparison, prior: Prior) -> None:
-    n, k, k0, rho, _ = model
-    for name, value in (("n", n), ("full", k), ("reduced", k0)):
+    n, k, k0, rho, p = model
+    for name, value in (("n", n), ("full", k), ("reduced", k0), ("candidates", np.where(k > k0, p, 1))):
         if (wrong := value[~((value >= 1) & (value < 2**53) & (value == np.floor(value)))]).size:
             raise OptionError(f"{name} must be a whole number of at least 1, not {wrong[0]:g}.")
     if (wrong := rho[~((rho >= LEAST_RSS_RATIO) & (rho <= 1))]).size:
@@ -131,7 +131,8 @@ class Evidence:
         """Twice the shape of the inverse gamma posterior of sigma^2."""
         model = self.comparison(width, 1.0)
         if isinstance(self.prior, priors.GMixture):
-            return model.n + self.prior.g_law(model).extra_rows - model.k0 + 0 * model.k
+            extra_rows = self.prior.g_law(model).extra_rows
+            return np.broadcast_to(model.n + extra_rows - model.k0, model.k.shape)
         return model.n - model.k
 
     def draw_g(self, width: ArrayLike, rho: ArrayLike, random: np.ndarray) -> Floats:

@@ -18,6 +18,7 @@ import numpy as np
 from pepbayes.arrays import Floats, Ints
 from pepbayes.gaussian import least_squares
 from pepbayes.gaussian.evidence import Evidence
+from pepbayes.gaussian.reduction import triangular_factor
 from pepbayes.gaussian.tree.averages import expected_variances
 from pepbayes.jit import random_state
 from pepbayes.search.moments import Moments
@@ -31,6 +32,21 @@ class Draws(NamedTuple):
     columns: Ints
     coefficients: Floats
     sigma: Floats
+    g: Floats
+
+
+class Conditionals(NamedTuple):
+    """The posterior within one model, given each of some draws of g (first axis, or 1 for all).
+
+    beta ~ N(basis @ (s * c), sigma^2 basis diag(s) basis'), sigma^2 ~ IG(freedom/2, residual/2).
+    """
+
+    columns: Ints
+    basis: Floats
+    s: Floats
+    c: Floats
+    residual: Floats
+    freedom: float
     g: Floats
 
 
@@ -102,6 +118,29 @@ class RatioRoute:
         return Moments.stacked(
             [Moments.of_models(mixture.prob, places, (1 - t) * estimate, variance, count)]
         )
+
+    def factorise(self, model: Ints) -> tuple[Ints, Floats, Floats, float]:
+        """One model's columns, R^-1 and Q'y from their QR factorisation, and its RSS ratio."""
+        start = self.column_start
+        columns = np.array(
+            [c for j in model[model >= 0] for c in range(start[j], start[j + 1])], int
+        )
+        fit = triangular_factor(self.tested[np.append(columns, -1)].T)
+        return (
+            columns,
+            np.linalg.inv(fit[:-1, :-1]).astype(float),
+            fit[:-1, -1],
+            max(fit[-1, -1] ** 2, self.least_rho),
+        )
+
+    def conditionals(self, model: Ints, count: int, random: np.random.Generator) -> Conditionals:
+        """For `count` draws of g."""
+        columns, inverse, c, rho = self.factorise(model)
+        state = random.integers(2**63, size=1, dtype=np.uint64)
+        g = self.evidence.draw_g(np.full(count, len(columns)), rho, state)
+        t, freedom = np.nan_to_num(1 / (1 + g)), float(self.evidence.freedom(len(columns)))
+        s = np.repeat(1 - t[:, None], len(columns), axis=1)
+        return Conditionals(columns, inverse[None], s, c[None], t + (1 - t) * rho, freedom, g)
 
     def draw(self, models: Models, random: np.random.Generator) -> Draws:
         """One draw of the parameters in each given model."""

@@ -21,6 +21,7 @@ from pepbayes.search import chain
 _MOST_COLUMNS_FOR_GRAM = 2000
 _MOST_LOG_BF_ERROR = 1e-3  # of the bound; real errors are a thousand times smaller
 _STEPS_BETWEEN_REBUILDS = 1000
+_MOST_SWEPT_AT_ONCE = 32  # columns; a larger move is fitted afresh
 
 SCORE, PROPOSED, DRIFT = range(3)
 DIAGONAL, WITH_Y, WORK, MEMBERS = range(4)
@@ -55,7 +56,6 @@ def gram_matrix(tested: Floats) -> Floats:
 def run(tested: Floats, gram: Floats, column_start: Ints, table: Table, leg: chain.Leg) -> None:
     """Run a stretch of a chain."""
     rules, blocks = leg.rules, -(-len(tested) // LANES)
-    widest_move = rules.width.max(initial=1) * (2 + np.diff(rules.parent_start).max(initial=0)) + 1
     scorer = Swept(
         fitter(tested, column_start, rules.max_width),
         table,
@@ -63,8 +63,8 @@ def run(tested: Floats, gram: Floats, column_start: Ints, table: Table, leg: cha
         members=np.zeros(rules.max_width + 1, np.int64),
         place=np.full(len(tested), -1),
         rows=zeros((MEMBERS + rules.max_width) * blocks).reshape(-1, blocks * LANES),
-        moved=np.empty(widest_move, np.int64),
-        small=np.empty((widest_move, widest_move)),
+        moved=np.empty(len(tested), np.int64),
+        small=np.empty((_MOST_SWEPT_AT_ONCE + 1, _MOST_SWEPT_AT_ONCE + 1)),
         state=np.zeros(3),
     )
     _run(scorer, leg)
@@ -212,7 +212,9 @@ def _fit_moved(s: Swept, dropped: int, moved: int) -> float:
 def _propose(s: Swept, terms: Ints, count: int) -> float:
     dropped, moved = _list_moved(s, terms, count)
     now = s.rows[DIAGONAL, len(s.place) - 1]
-    if moved > 1:
+    if moved > _MOST_SWEPT_AT_ONCE:
+        rho, pivot = np.nan, 0.0
+    elif moved > 1:
         rho, pivot = _sweep_moved(s, dropped, moved)
     else:
         diagonal, with_y = s.rows[DIAGONAL, s.moved[0]], s.rows[WITH_Y, s.moved[0]]

@@ -22,7 +22,7 @@ from pepbayes.arrays import Floats, Ints
 from pepbayes.data import Design
 from pepbayes.errors import DataError, OptionError
 from pepbayes.gaussian.reduction import Reduction, augmented, triangular_factor
-from pepbayes.gaussian.routes import Draws, RatioRoute
+from pepbayes.gaussian.routes import Conditionals, Draws, RatioRoute
 from pepbayes.priors import PEP
 from pepbayes.search import chain
 from pepbayes.search.engine import Job
@@ -123,16 +123,12 @@ class TrainingRoute:
         return np.array_split(np.arange(len(self.factors)), self.batches)
 
     def _grid(self, model: Ints, fineness: int = 1) -> _Grid:
-        evidence, start = self.plain.evidence, self.plain.column_start
-        columns = np.array(
-            [c for j in model[model >= 0] for c in range(start[j], start[j + 1])], int
-        )
-        fit = triangular_factor(self.plain.tested[np.append(columns, -1)].T)
-        rho, inverse = max(fit[-1, -1] ** 2, self.plain.least_rho), np.linalg.inv(fit[:-1, :-1])
+        evidence = self.plain.evidence
+        columns, inverse, fit, rho = self.plain.factorise(model)
         _, singular, rotation = np.linalg.svd(
             self.factors[:, :, columns] @ inverse, full_matrices=False
         )
-        eigenvalues, c = singular[:, None] ** -2, rotation @ fit[:-1, -1]
+        eigenvalues, c = singular[:, None] ** -2, rotation @ fit
         n_star = training_size(self.prior, evidence.n, evidence.k0 + evidence.candidates)
         law = self.prior.training_law(evidence.comparison(len(columns), rho), n_star)
         least, _, a, b, extra_rows = (float(np.asarray(value)) for value in law)
@@ -206,23 +202,28 @@ class TrainingRoute:
             parts.append(Moments.stacked(batches))
         return Moments.stacked(parts).pooled()
 
+    def conditionals(self, model: Ints, count: int, random: np.random.Generator) -> Conditionals:
+        """For `count` draws of a subset and g."""
+        grid = self._grid(model, fineness=2)
+        cells = random.choice(grid.log_weight.size, count, p=softmax(grid.log_weight).ravel())
+        subset, node = at = np.unravel_index(cells, grid.log_weight.shape)
+        g = grid.g[node] if len(grid.columns) else np.full(count, np.nan)
+        fit = grid.to_beta[subset], grid.s[at], grid.c[subset], grid.residual[at]
+        return Conditionals(grid.columns, *fit, grid.freedom, g)
+
     def draw(self, models: Models, random: np.random.Generator) -> Draws:
-        """One draw in each given model: a subset and g first, then sigma and the coefficients."""
+        """One draw of the parameters in each given model."""
         unique, position = distinct(models)
         columns = np.full((len(models), self.plain.widths(unique).max()), -1)
         draws = Draws(columns, np.zeros(columns.shape), *np.empty((2, len(models))))
         for i, model in enumerate(unique):
-            grid, rows = self._grid(model, fineness=2), np.flatnonzero(position == i)
-            cells = random.choice(
-                grid.log_weight.size, len(rows), p=softmax(grid.log_weight).ravel()
-            )
-            subset, node = np.unravel_index(cells, grid.log_weight.shape)
-            sigma = np.sqrt(grid.residual[subset, node] / random.chisquare(grid.freedom, len(rows)))
-            s, k = grid.s[subset, node], len(grid.columns)
-            fit = s * grid.c[subset] + sigma[:, None] * np.sqrt(s) * random.standard_normal(s.shape)
-            draws.columns[rows, :k] = grid.columns
-            draws.coefficients[rows, :k] = np.einsum("dij,dj->di", grid.to_beta[subset], fit)
-            draws.sigma[rows], draws.g[rows] = sigma, grid.g[node] if k else np.nan
+            rows = np.flatnonzero(position == i)
+            own, basis, s, c, residual, freedom, g = self.conditionals(model, len(rows), random)
+            sigma = np.sqrt(residual / random.chisquare(freedom, len(rows)))
+            fit = s * c + sigma[:, None] * np.sqrt(s) * random.standard_normal(s.shape)
+            draws.columns[rows, : len(own)] = own
+            draws.coefficients[rows, : len(own)] = np.einsum("dij,dj->di", basis, fit)
+            draws.sigma[rows], draws.g[rows] = sigma, g
         return draws
 
     def with_subset_errors(self, outcome: Outcome, job: Job, seconds_per_model: float) -> Outcome:

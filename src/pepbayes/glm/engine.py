@@ -61,7 +61,7 @@ class GLMEngine:
     @cached_property
     def _source(self) -> PEPEvidence | Score:
         data = self._prepared[0]
-        most_slopes = len(self.space.kept_columns) + self.space.rules.max_width
+        most_slopes = len(self.space.kept_columns) + self.space.room
         if isinstance(self.prior, ConditionalPEP):
             return PEPEvidence(data, self.prior, min(most_slopes, len(data.y) - 1))
         return Score(laplace(data, self.prior, most_slopes), data)

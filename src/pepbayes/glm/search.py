@@ -17,14 +17,15 @@ from pepbayes.glm.reweighting import reweighted
 from pepbayes.glm.scoring import run_leg
 from pepbayes.search import listing, sampling
 from pepbayes.search.engine import Job
+from pepbayes.search.legs import Sampler
 from pepbayes.search.outcome import Outcome
-from pepbayes.search.pairs import correlated_pairs
 from pepbayes.space import models as lists
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
 
 _REFERENCE = np.empty((1, 0), np.int32)
 _STATES_CHECKED = 64
+_LARGEST_START = 100
 
 
 def enumerate_models(
@@ -76,11 +77,11 @@ def sample_models(
     def log_bf(models: Models) -> Floats:
         return apply(score, models, seconds * score.nodes, job) - reference
 
-    free = (data.x[data.term_start[0] :] * np.sqrt(data.w)).T
-    pairs = correlated_pairs(free, space.column_start)
+    rate = data.y / data.w - data.y.sum() / data.w.sum()
+    columns = (np.vstack([data.x[data.term_start[0] :], rate]) * np.sqrt(data.w)).T
     run = partial(run_leg, score.rule, score.nodes, first_node, data)
-    sweep = seconds * (space.n_free + len(pairs) / 2 + 4)
-    outcome = sampling.sample(space, sampling.Sampler(run, log_bf, pairs, sweep), job)
+    sweep = seconds * (space.n_free + 5)
+    outcome = sampling.sample(space, Sampler(run, log_bf, columns, sweep, _LARGEST_START), job)
     if pep is None:
         return replace(outcome, details={**outcome.details, "algorithm": "laplace"})
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pepbayes.arrays import Floats
-from pepbayes.options import check_number
+from pepbayes.options import check_number, check_scale
 from pepbayes.priors.base import Comparison, GLaw, GMixture, Prior, hyper_law
 
 
@@ -20,8 +20,7 @@ class GPrior(GMixture):
     g: float | None = None
 
     def __post_init__(self) -> None:
-        if self.g is not None:
-            check_number("g", self.g)
+        check_scale("g", self.g)
 
     def g_law(self, model: Comparison) -> GLaw:
         return GLaw(self.g or model.n)
@@ -43,9 +42,9 @@ class HyperG(GMixture):
     scale: float | Literal["n"] = 1
 
     def __post_init__(self) -> None:
-        check_number("a", self.a, above=2)
+        check_number("a", self.a, above=2, below=1e6)
         if self.scale != "n":
-            check_number("scale", self.scale)
+            check_scale("scale", self.scale or 0)
 
     def g_law(self, model: Comparison) -> GLaw:
         return hyper_law(self.a, model.n if self.scale == "n" else self.scale)

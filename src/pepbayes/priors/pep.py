@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from pepbayes.arrays import Floats
 from pepbayes.errors import OptionError
-from pepbayes.options import check_choice, check_count, check_number
+from pepbayes.options import check_choice, check_count, check_number, check_scale
 from pepbayes.priors.base import Comparison, GLaw, GMixture, hyper_law
 
 
@@ -40,8 +40,8 @@ class PEP(GMixture):
         if isinstance(self.delta, str):
             object.__setattr__(self, "delta", self.delta.replace(" ", "").replace("p", "k"))
             check_choice("power", self.delta, ("n", "n-k", "k"))
-        elif self.delta is not None:
-            check_number("delta", self.delta)
+        else:
+            check_scale("delta", self.delta)
         if self.n_star not in (None, "minimal"):
             check_count("n_star", self.n_star, least=2)
         check_choice("baseline", self.baseline, ("reference", "jeffreys"))
@@ -124,6 +124,8 @@ class ConditionalPEP(GMixture):
     g0: float | None = None
 
     def __post_init__(self) -> None:
+        if type(self) is ConditionalPEP:
+            raise OptionError("ConditionalPEP is only a base: choose DRPEP or CRPEP.")
         if self.g0 == np.inf:
             object.__setattr__(self, "g0", None)
         if isinstance(self.delta, str):
@@ -134,10 +136,9 @@ class ConditionalPEP(GMixture):
             raise OptionError(
                 "a is the shape of a hyper-prior: it needs delta='hyper' or 'hyper-n'."
             )
-        check_number("a", self.a, above=2)
-        for name in ("delta", "delta0", "g0"):
-            if not isinstance(value := getattr(self, name), str | None):
-                check_number(name, value)
+        check_number("a", self.a, above=2, below=1e6)
+        for name in ("delta0", "g0") if self.random_power else ("delta", "delta0", "g0"):
+            check_scale(name, getattr(self, name))
 
     @property
     def diffuse(self) -> bool:

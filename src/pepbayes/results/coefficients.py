@@ -37,7 +37,8 @@ def coefficient_table(posterior: Posterior, names: pd.Index, level: float) -> pd
         mean_given = mean / share
         sd_given = np.sqrt(np.maximum(sd**2 / share - (1 - share) * mean_given**2, 0))
     averaged, given = np.zeros((3, len(mean))), np.full((3, len(mean)), np.nan)
-    given_errors = np.where(posterior.mean_error > 0, np.nan, np.zeros((2, 1)))
+    unseen = np.where((share == 0) & posterior.mean_error.any(), np.nan, 0)
+    given_errors = np.where(posterior.mean_error + unseen != 0, np.nan, np.zeros((2, 1)))
     by_column = posterior.coefficients.tocsc()
     by_column.sort_indices()
     for j in np.flatnonzero(np.diff(by_column.indptr)):
@@ -64,8 +65,8 @@ def coefficient_table(posterior: Posterior, names: pd.Index, level: float) -> pd
             "sd_given": sd_given,
             "lower_given": given[0],
             "upper_given": given[1],
-            "mean_error": posterior.mean_error,
-            "sd_error": posterior.sd_error,
+            "mean_error": posterior.mean_error + unseen,
+            "sd_error": posterior.sd_error + unseen,
             "interval_error": averaged[2],
             "mean_given_error": given_errors[0],
             "sd_given_error": given_errors[1],

@@ -48,6 +48,8 @@ class Fit(Selection):
     ) -> None:
         super().__init__(problem, outcome)
         self.settings = job.settings
+        # Of the file that a command read, for `pepbayes predict` to read new rows alike.
+        self.missing_marks: list[str] = []
         # An executor may be closed by the time that coefficients are asked for.
         self._job = Job(job.settings, Workers(job.workers.threads), job.progress)
         self._averaged = averaged
@@ -78,9 +80,7 @@ class Fit(Selection):
             model = None if model == "average" else getattr(self, f"{model}_model")
         if model is None:
             return None
-        return sorted(
-            {*self.problem.space.kept, *find_terms(self.problem.space.terms, list(model))}
-        )
+        return sorted({*self.problem.space.kept, *find_terms(self.problem.space.terms, model)})
 
     def _posterior(self, model: Model) -> Posterior:
         if (terms := self._chosen_terms(model)) is None:
@@ -89,7 +89,7 @@ class Fit(Selection):
         free = tuple(np.flatnonzero(np.isin(space.free, terms)).tolist())
         if free not in self._within:
             mixture = Mixture(from_lists([free]), np.ones(1))
-            if space.widths(mixture.models)[0] > space.rules.max_width:
+            if space.widths(mixture.models)[0] > space.room:
                 raise DataError(f"That model has too many columns to be fitted to {self.n:,} rows.")
             with announce_compilation(self._job.progress):
                 self._within[free] = self.problem.engine.within(mixture, self._job)
@@ -101,7 +101,8 @@ class Fit(Selection):
         `mean`, `sd`, `lower` and `upper` count a coefficient as 0 in the models without it;
         `inclusion` is the weight of the others, and the `*_given` columns describe it in those
         alone. Intervals are central and come from draws: one given inclusion is NaN if under 40
-        draws hold the column. The `*_error` columns are Monte Carlo errors, 0 where exact.
+        draws hold the column. The `*_error` columns are Monte Carlo errors: 0 where exact, NaN
+        for a column that no chain visited, and on the safe side for the moments given inclusion.
         """
         check_number("level", level, below=1)
         names = coefficients.coefficient_names(self.problem.columns)
@@ -140,8 +141,8 @@ class Fit(Selection):
         model: Model = "average",
         interval: Literal["mean", "observation"] = "mean",
         scale: Literal["response", "rate", "link"] = "response",
-        weights: ArrayLike | None = None,
-        trials: ArrayLike | None = None,
+        weights: str | ArrayLike | None = None,
+        trials: str | ArrayLike | None = None,
     ) -> pd.DataFrame:
         """Predict rows: `mean`, `lower`, `upper`, and their Monte Carlo errors.
 
@@ -154,8 +155,10 @@ class Fit(Selection):
             interval: For the "mean" response, or for a new "observation".
             scale: "response" is a probability times the row's trials, or a rate times its exposure;
                 "rate" is for one trial or one unit of exposure; "link" is the linear predictor.
-            weights: Precision weights of new observations, if `new` has no column for them.
-            trials: The rows' trials, if `new` has no successes and failures; else they count as 1.
+            weights: Precision weights of new observations, if not in the column that was fitted:
+                another column's name, values, or one number for all.
+            trials: The rows' trials, likewise. By default they come from the columns in `cbind`,
+                or are 1 if `new` lacks those.
         """
         check_number("level", level, below=1)
         check_choice("interval", interval, ("mean", "observation"))
@@ -171,7 +174,7 @@ class Fit(Selection):
             if given is not None and self.family != family:
                 raise OptionError(f"{name} applies to {family} fits only.")
             if given is not None:
-                rows = replace(rows, weights=prediction.row_values(name, given, len(rows.usable)))
+                rows = prediction.with_weights(rows, name, given, new)
         random = self.settings.generator("prediction")
         posterior = self._posterior(model)
         return prediction.predict(self.family, posterior, rows, level, observation, scale, random)
@@ -182,7 +185,9 @@ class Fit(Selection):
         The density is that of the response as the formula writes it, such as log(y).
         """
         rows = self._rows(new, model, response=True)
-        return prediction.log_predictive_density(self.family, self._posterior(model), rows)
+        return prediction.log_predictive_density(
+            self.problem, self._posterior(model), rows, self._job
+        )
 
     def residuals(self, data: Any = None, *, model: Model = "average") -> pd.DataFrame:
         """`observed`, `fitted`, `weight` and the Pearson `residual` of each complete row.
@@ -257,10 +262,15 @@ class Fit(Selection):
             averaged = self.average()
         except DataError:  # there are no coefficients, as under BIC with separated data
             averaged = None
-        storage.write(path, storage.Saved(self.problem, self.outcome, self.settings, averaged))
+        storage.write(
+            path,
+            storage.Saved(self.problem, self.outcome, self.settings, averaged, self.missing_marks),
+        )
 
 
 def load(path: str | os.PathLike[str], *, progress: bool = True) -> Fit:
     """Open a fit that `Fit.save` wrote. Nothing in the file is run as code."""
     saved = storage.read(path)
-    return Fit(saved.problem, saved.outcome, Job(saved.settings, progress=progress), saved.averaged)
+    fit = Fit(saved.problem, saved.outcome, Job(saved.settings, progress=progress), saved.averaged)
+    fit.missing_marks = saved.missing_marks
+    return fit

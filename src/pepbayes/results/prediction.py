@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import numbers
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,9 +14,13 @@ from scipy import special
 
 from pepbayes.arrays import Floats, Ints
 from pepbayes.data import Family, NewRows
+from pepbayes.data.table import Table, values_by_row
 from pepbayes.errors import DataError
+from pepbayes.gaussian.engine import GaussianEngine
 from pepbayes.results.intervals import interval, run_means
-from pepbayes.search.outcome import Posterior, batch_error
+from pepbayes.results.problem import Problem
+from pepbayes.search.engine import Job
+from pepbayes.search.outcome import BATCHES, Posterior, batch_error, jackknife_error
 
 _CELLS_A_BLOCK = 2**21
 _DRAWS_FOR_RESIDUALS = 1000
@@ -64,27 +70,40 @@ def predict(
     return pd.DataFrame(out.T, index=rows.index, columns=columns)
 
 
-def log_predictive_density(family: Family, posterior: Posterior, rows: NewRows) -> pd.DataFrame:
+def log_predictive_density(
+    problem: Problem, posterior: Posterior, rows: NewRows, job: Job
+) -> pd.DataFrame:
     """See `Fit.log_predictive_density`."""
-    assert rows.y is not None
-    _require_weights(family, rows)
+    _require_weights(problem.family, rows)
+    if isinstance(problem.engine, GaussianEngine):
+        by_run = problem.engine.log_densities(posterior.models, rows, job)
+    else:
+        by_run = _log_masses(problem.family, posterior, rows)
+    without = [special.logsumexp(np.delete(by_run, run, axis=0), axis=0) for run in range(BATCHES)]
     out = np.full((2, len(rows.usable)), np.nan)
+    out[:, rows.usable] = (
+        special.logsumexp(by_run, axis=0) - np.log(BATCHES),
+        jackknife_error(without),
+    )
+    return pd.DataFrame(out.T, index=rows.index, columns=["log_density", "error"])
+
+
+def _log_masses(family: Family, posterior: Posterior, rows: NewRows) -> Floats:
+    """The log probability of each usable row's count, from each run of draws."""
+    assert rows.y is not None
+    blocks = [np.empty((BATCHES, 0))]
     for block, eta in _linear_predictors(posterior, rows):
         y, w = rows.y[block, None], rows.weights[block, None]
-        if family == "gaussian":
-            precision = w / posterior.parameters["sigma"] ** 2
-            residual = y - rows.offset[block, None] - eta
-            log_density = (np.log(precision / (2 * np.pi)) - precision * residual**2) / 2
-        elif family == "binomial":
+        if family == "binomial":
             log_choose = -np.log1p(w) - special.betaln(y + 1, w - y + 1)
-            log_density = log_choose + y * eta - w * np.logaddexp(0, eta)
+            log_mass = log_choose + y * eta - w * np.logaddexp(0, eta)
         else:
-            log_density = y * (eta + np.log(w)) - w * _rate(family, eta) - special.gammaln(y + 1)
-        top = log_density.max(axis=1, keepdims=True)
-        density = np.exp(log_density - top)
-        mean = density.mean(axis=1)
-        out[:, block] = top[:, 0] + np.log(mean), batch_error(run_means(density)) / mean
-    return pd.DataFrame(out.T, index=rows.index, columns=["log_density", "error"])
+            log_mass = y * (eta + np.log(w)) - w * _rate(family, eta) - special.gammaln(y + 1)
+        runs = np.array_split(log_mass, BATCHES, axis=1)
+        blocks.append(
+            np.array([special.logsumexp(run, axis=1, b=1 / run.shape[1]) for run in runs])
+        )
+    return np.hstack(blocks)
 
 
 def residuals(family: Family, posterior: Posterior, rows: NewRows) -> pd.DataFrame:
@@ -161,14 +180,16 @@ def _count_quantile(
         return high, batch_error(run_means(at)) / (at - before).mean(axis=1)
 
 
-def row_values(name: str, given: ArrayLike, rows: int) -> Floats:
-    """One positive number for each row, from one or from that many; trials must be whole."""
-    try:
-        values = np.broadcast_to(np.asarray(given, dtype=float), rows)
-    except (TypeError, ValueError):
-        raise DataError(
-            f"{name} must be one number, or one for each of the {rows:,} rows."
-        ) from None
-    if not ((values > 0) & (values < np.inf)).all() or (name == "trials" and (values % 1).any()):
+def with_weights(rows: NewRows, name: str, given: str | ArrayLike, new: Any) -> NewRows:
+    """The rows with other "weights" or "trials". Those for which one is missing become unusable."""
+    if isinstance(given, str):
+        if new is None:
+            raise DataError(f"{name} names a column, so pass the rows that hold it.")
+        given = Table(new).numbers(given)
+    if isinstance(given, numbers.Real):
+        given = np.full(len(rows.index), given)
+    values = values_by_row(name, given, rows.index)
+    known = values[~np.isnan(values)]
+    if not ((known > 0) & (known < np.inf)).all() or (name == "trials" and (known % 1).any()):
         raise DataError(f"{name} must be positive {'whole ' * (name == 'trials')}numbers.")
-    return values
+    return replace(rows, weights=values, usable=rows.usable & ~np.isnan(values))

@@ -77,8 +77,8 @@ class Problem:
             )
         if len(design.columns) >= most:
             notes.append(
-                f"With {limit}, a model with more than {most - 1:,} slopes has too few degrees of "
-                "freedom left, and has probability 0."
+                f"With {limit}, a model with more than {most - 1:,} slopes is too large to be "
+                "fitted, and has probability 0."
             )
         return Problem(
             design.family,

@@ -17,6 +17,7 @@ from pepbayes.search import diagnostics
 from pepbayes.search.outcome import Outcome
 from pepbayes.space import census, model_priors
 
+LOG_BF_RESOLVED = np.log(1e6)
 _MOST_TERMS_DIAGNOSED = 200
 
 
@@ -82,14 +83,20 @@ class Selection:
 
     @property
     def inclusion_log_bf(self) -> pd.Series:
-        """The log of each term's posterior odds over its prior odds; NaN if it has no choice."""
+        """The log of each term's posterior odds over its prior odds; NaN if it has no choice.
+
+        Where models were skipped or sampled, odds beyond a million either way cannot be resolved,
+        and stop there.
+        """
         prior = np.where(self._prior_inclusion % 1 > 0, self._prior_inclusion, np.nan)
         log_bf = self.outcome.log_odds - np.log(prior / (1 - prior))
+        if self.outcome.support is None:
+            log_bf = np.clip(log_bf, -LOG_BF_RESOLVED, LOG_BF_RESOLVED)
         return self._by_term("inclusion_log_bf", log_bf, np.nan)
 
     @property
     def inclusion_bf(self) -> pd.Series:
-        """Inclusion Bayes factors. Beyond a million either way, read them as bounds."""
+        """Inclusion Bayes factors: the exponential of `inclusion_log_bf`."""
         with np.errstate(over="ignore"):
             return np.exp(self.inclusion_log_bf).rename("inclusion_bf")
 

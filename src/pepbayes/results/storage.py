@@ -55,6 +55,7 @@ class Saved(NamedTuple):
     outcome: Outcome
     settings: Settings
     averaged: Posterior | None
+    missing_marks: list[str]
 
 
 def write(path: str | os.PathLike[str], saved: Saved) -> None:
@@ -93,6 +94,7 @@ def _document(saved: Saved) -> dict[str, Any]:
         "prior": priors.describe(problem.prior),
         "model_prior": model_priors.describe(space.prior),
         "settings": asdict(saved.settings),
+        "missing_marks": saved.missing_marks,
         "method": outcome.method,
         "details": outcome.details,
         "data_notes": problem.notes,
@@ -101,7 +103,7 @@ def _document(saved: Saved) -> dict[str, Any]:
 
 
 def _groups(saved: Saved) -> dict[str, Arrays]:
-    problem, outcome, _, averaged = saved
+    problem, outcome, _, averaged, _ = saved
     groups = {"outcome": {name: getattr(outcome, name) for name in _OUTCOME}}
     if isinstance(problem.engine, GaussianEngine):
         groups["summary"] = problem.engine.to_arrays()
@@ -188,7 +190,13 @@ def _rebuild(document: dict[str, Any], groups: dict[str, Arrays]) -> Saved:
         averaged = Posterior(
             **arrays, coefficients=coefficients, parameters=groups.get("parameters", {})
         )
-    return Saved(problem, outcome, Settings(**document["settings"]), averaged)
+    return Saved(
+        problem,
+        outcome,
+        Settings(**document["settings"]),
+        averaged,
+        list(map(str, document["missing_marks"])),
+    )
 
 
 def _problem(document: dict[str, Any], groups: dict[str, Arrays]) -> Problem:

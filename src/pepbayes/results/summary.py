@@ -11,7 +11,7 @@ import pandas as pd
 from rich.cells import cell_len
 
 from pepbayes.options import check_count
-from pepbayes.results.selection import Selection
+from pepbayes.results.selection import LOG_BF_RESOLVED, Selection
 
 _WIDTH = 96
 _BAR = 10
@@ -88,7 +88,7 @@ def bayes_factor_text(log_bf: float) -> str:
     """An inclusion Bayes factor, to the precision that it deserves."""
     if math.isnan(log_bf):
         return "-"
-    if abs(log_bf) > math.log(1e6):
+    if abs(log_bf) >= LOG_BF_RESOLVED:
         return "> 1e6" if log_bf > 0 else "< 1e-6"
     return (
         f"{math.exp(log_bf):,.0f}"
@@ -109,7 +109,8 @@ def search_text(fit: Selection) -> str:
         return f"Sampled from {fit.n_models} models: {run}, R-hat {fit.details['r_hat']:.3f}."
     error = fit.outcome.inclusion_error.max(initial=0)
     accuracy = f"to within {error:.1g}" if error else "exactly"
-    return f"Enumerated {'all ' * (fit.n_models.value > 2)}{fit.n_models} models, {accuracy}."
+    few = {1: "the one model", 2: "both models"}
+    return f"Enumerated {few.get(fit.n_models.value, f'all {fit.n_models} models')}, {accuracy}."
 
 
 def notes_text(notes: Sequence[str]) -> str:
@@ -151,6 +152,6 @@ def of_selection(fit: Selection, most_terms: int | None, most_models: int) -> Te
         pd.DataFrame(models),
         f"Median model: {printable(model_text(fit.median_model))}\n"
         f"Free terms in the model: {size @ range(len(size)):.1f} on average, "
-        f"{low} to {high} with probability at least 0.95.",
+        f"{low if low == high else f'{low} to {high}'} with probability at least 0.95.",
         notes_text(fit.notes),
     )

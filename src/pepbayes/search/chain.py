@@ -1,8 +1,9 @@
 """One compiled chain over models. It knows a model only by its score.
 
 A sweep makes a Metropolis flip of every term, then swaps between correlated terms and between
-random ones, then flips interactions together with their parents. Each flip also yields the term's
-conditional inclusion probability, whose average is the Rao-Blackwellised estimate.
+random ones, flips interactions together with their parents, and may jump between modes. Each flip
+also yields the term's conditional inclusion probability, whose average is the Rao-Blackwellised
+estimate.
 
 A family supplies a *scorer*: a named tuple of arrays that stands at the empty model, with the three
 methods below given through `pepbayes.jit.implements`, and a kernel that calls `run_chain` on it.
@@ -41,6 +42,7 @@ class Leg(NamedTuple):
 
     rules: Rules
     pairs: Ints  # (pairs, 2): correlated terms
+    jumps: Models  # sets of terms that lead from one mode to another
     start: Ints  # terms to add first; any that is not allowed is passed over
     warmup: int
     sweeps: int
@@ -129,7 +131,9 @@ def _choose_move(leg: Leg, step: int) -> int:
             return 0
         terms[1] = _member(included, int(uniform(leg.random) * leg.at.totals[SIZE]))
         return 2
-    j = step - swaps_end
+    if step == swaps_end:
+        return _choose_jump(leg.jumps, terms, leg.random)
+    j = step - swaps_end - 1
     terms[0] = j
     count = 1
     for i in range(rules.parent_start[j], rules.parent_start[j + 1]):
@@ -137,6 +141,16 @@ def _choose_move(leg: Leg, step: int) -> int:
             terms[count] = rules.parents[i]
             count += 1
     return count if count > 1 else 0
+
+
+@part
+def _choose_jump(jumps: Models, terms: Ints, random: np.ndarray) -> int:
+    count = 0
+    if len(jumps):
+        for j in jumps[int(uniform(random) * len(jumps))]:
+            terms[count] = j
+            count += j >= 0
+    return count if uniform(random) * max(count, 16) < 8 else 0  # long jumps cost more
 
 
 @hot_part
@@ -148,7 +162,7 @@ def _random_swaps(p: int) -> int:
 def run_chain(scorer: Any, leg: Leg) -> None:
     """Move to the start, warm up, then sweep and record."""
     p = len(leg.at.included)
-    moves = p + len(leg.pairs) + _random_swaps(p) + (p if len(leg.rules.parents) else 0)
+    moves = p + len(leg.pairs) + _random_swaps(p) + 1 + (p if len(leg.rules.parents) else 0)
     draws, first = len(leg.models) - 1, -leg.warmup - 1
     leg.now[LOG_URN] = log_urn_weight(leg.rules, leg.at)
     for sweep in range(first, leg.sweeps):

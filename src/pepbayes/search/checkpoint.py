@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 import zipfile
 from collections.abc import Mapping
@@ -19,11 +20,11 @@ _SECONDS_BETWEEN_SAVES = 2.0
 class Checkpoint:
     """A file of named arrays that belongs to one problem, known by its fingerprint."""
 
-    def __init__(self, path: Path, fingerprint: str) -> None:
+    def __init__(self, path: str | os.PathLike[str], fingerprint: str) -> None:
         check_writable(path)
-        self._path, self._fingerprint = path, fingerprint
+        self._path, self._fingerprint = Path(path), fingerprint
         self._due = 0.0
-        self.state = self._read() if path.exists() else None
+        self.state = self._read() if self._path.exists() else None
 
     def save(self, state: Mapping[str, Any], final: bool = False) -> None:
         """Write the state, unless the last write was moments ago."""

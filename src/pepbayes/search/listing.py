@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import logit, softmax
 
 from pepbayes.arrays import Floats
 from pepbayes.progress import Progress
@@ -97,8 +97,7 @@ def summarise(
 
 
 def _log_odds(models: Models, log_weight: Floats, inclusion: Floats) -> Floats:
-    with np.errstate(divide="ignore"):
-        log_odds = np.log(inclusion) - np.log1p(-inclusion)
+    log_odds = logit(inclusion)
     for term in np.flatnonzero((inclusion > 1 - 1e-6) | (inclusion < 1e-300)):
         holds = (models == term).any(axis=1)
         log_odds[term] = np.logaddexp.reduce(log_weight[holds]) - np.logaddexp.reduce(

@@ -34,7 +34,7 @@ class Outcome:
     method: Literal["enumerate", "mcmc"]
     inclusion: Floats
     inclusion_error: Floats
-    log_odds: Floats  # of inclusion; still finite where the probability rounds to 1
+    log_odds: Floats  # of inclusion; with a `support`, right even where the probability rounds to 1
     size_prob: Floats  # by number of free terms
     size_error: Floats
     models: Models  # the most probable, best first

@@ -3,82 +3,49 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
-from pepbayes.arrays import Floats, Ints
-from pepbayes.jit import random_state
-from pepbayes.parallel import stop_flag
+from pepbayes.arrays import Floats
 from pepbayes.progress import Progress
-from pepbayes.search import diagnostics
-from pepbayes.search.chain import Leg
+from pepbayes.search import diagnostics, scouting
 from pepbayes.search.engine import Job, Settings
+from pepbayes.search.legs import Chain, Sampler, Task, extended, run_leg
 from pepbayes.search.outcome import Outcome, Trace, batch_error
+from pepbayes.search.pairs import correlated_pairs
 from pepbayes.space import models as lists
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
-from pepbayes.space.rules import Rules, empty_position
 
 BUDGET_SECONDS = 240  # of one core, judged from sizes
 MOST_R_HAT = 1.05
-_BATCHES = 32  # in each chain
+_CHAIN_BATCHES = 32
 _DRAWS = 4096  # kept from each chain
-_LARGEST_START = 60
-
-
-@dataclass(frozen=True)
-class Sampler:
-    """A family's side of sampling."""
-
-    run: Callable[[Leg], None]  # builds a scorer and calls `run_chain` on it; must pickle
-    score: Callable[[Models], Floats]  # log Bayes factors of given models
-    pairs: Ints  # from `correlated_pairs`
-    seconds_per_sweep: float  # judged from sizes, never from a clock
-
-
-class _Task(NamedTuple):
-    key: tuple[int, ...]
-    start: Ints
-    carried: Floats
-    warmup: int
-    sweeps: int
-    batches: int
-    draws: int
-
-
-class _Chain(NamedTuple):
-    """A chain so far: sums by batch, thinned draws, the best model met, and where it stands."""
-
-    inclusion: Floats
-    sizes: Floats
-    models: Models
-    log_posterior: Floats
-    best: Models
-    end: Ints
-    carried: Floats
 
 
 def sample(space: ModelSpace, sampler: Sampler, job: Job) -> Outcome:
     """Estimate the posterior over models, with Monte Carlo errors."""
     settings = job.settings
-    run = partial(_run_leg, sampler.run, space.rules, sampler.pairs)
+    pairs = correlated_pairs(sampler.columns[:, :-1], space.column_start)
+    run = partial(run_leg, sampler.run, space.rules, pairs)
     lengths = _lengths(settings, sampler.seconds_per_sweep)
-    chains: list[_Chain] = []
+    scouts = scouting.scout(space, sampler, run, max(lengths[0] // 16, 16), job)
+    chains: list[Chain] = []
     done, converged = 0, False
     with Progress("Sampling models", job.progress) as progress:
         for length in lengths:
+            jumps, task = (
+                scouting.jumps_between(scouts + chains),
+                _next_task if chains else _first_task,
+            )
             tasks = [
-                _next_task(chains[c], (settings.seed, c, length), length - done)
-                if chains
-                else _first_task(space, settings, c, length)
-                for c in range(settings.chains)
+                task(before, jumps, (settings.seed, c, length), length - done)
+                for c, before in enumerate(chains or scouting.leaders(scouts, settings.chains))
             ]
             legs = list(job.workers.map(run, tasks))
-            chains, done = list(map(_extended, chains, legs)) if chains else legs, length
+            chains, done = list(map(extended, chains, legs)) if chains else legs, length
             trace = Trace(
                 lists.stack([chain.models for chain in chains]),
                 np.array([chain.log_posterior for chain in chains]),
@@ -96,16 +63,14 @@ def sample(space: ModelSpace, sampler: Sampler, job: Job) -> Outcome:
     iterations = done * settings.chains
     stopped = "precision" if converged else "iterations" if settings.iterations else "budget"
     inclusion, inclusion_error = _estimate(chains, "inclusion")
-    with np.errstate(divide="ignore"):
-        log_odds = np.log(inclusion) - np.log1p(-inclusion)
-    best = lists.stack([chain.best for chain in chains])
+    best = lists.stack([chain.best for chain in scouts + chains])
     models, log_bf, prob, prob_error = _leading_models(space, sampler, trace, best, settings.top)
     return Outcome(
         "mcmc",
         inclusion,
         # An estimate is never exact, even where every batch agrees to the last digit.
         np.maximum(inclusion_error, np.finfo(float).eps),
-        log_odds,
+        logit(inclusion),
         *_estimate(chains, "sizes"),
         models,
         log_bf,
@@ -134,60 +99,17 @@ def _lengths(settings: Settings, seconds_per_sweep: float) -> list[int]:
     return lengths
 
 
-def _first_task(space: ModelSpace, settings: Settings, chain: int, sweeps: int) -> _Task:
-    """Starts range from the empty model to a large random one."""
-    largest = min(space.rules.max_size, space.most_columns // 2, _LARGEST_START)
-    order = settings.generator(f"start {chain}").permutation(space.n_free)
-    chosen = order[: largest * chain // (settings.chains - 1)]
-    start = np.array(sorted({i for j in chosen for i in (j, *space.parents[j])}), np.int64)
-    key = (settings.seed, chain, 0)
-    return _Task(key, start, np.zeros(4), sweeps // 4, sweeps, _BATCHES, min(sweeps, _DRAWS))
+def _first_task(scout: Chain, jumps: Models, key: tuple[int, ...], sweeps: int) -> Task:
+    draws = min(sweeps, _DRAWS)
+    return Task(key, scout.end, scout.carried, jumps, sweeps // 4, sweeps, _CHAIN_BATCHES, draws)
 
 
-def _next_task(chain: _Chain, key: tuple[int, ...], sweeps: int) -> _Task:
+def _next_task(chain: Chain, jumps: Models, key: tuple[int, ...], sweeps: int) -> Task:
     draws = min(len(chain.models), _DRAWS // 2)
-    return _Task(key, chain.end, chain.carried, 0, sweeps, _BATCHES // 2, draws)
+    return Task(key, chain.end, chain.carried, jumps, 0, sweeps, _CHAIN_BATCHES // 2, draws)
 
 
-def _run_leg(run: Callable[[Leg], None], rules: Rules, pairs: Ints, task: _Task) -> _Chain:
-    p = len(rules.width)
-    leg = Leg(
-        rules,
-        pairs,
-        task.start,
-        task.warmup,
-        task.sweeps,
-        random_state(*task.key),
-        stop_flag(),
-        task.carried.copy(),
-        empty_position(rules),
-        terms=np.zeros(p + 2, np.int64),
-        now=np.zeros(3),
-        inclusion=np.zeros((task.batches, p)),
-        sizes=np.zeros((task.batches, rules.max_size + 1)),
-        models=np.full((task.draws + 1, rules.max_size), -1, np.int32),
-        log_posterior=np.zeros(task.draws + 1),
-    )
-    run(leg)
-    models, end = lists.stack([leg.models]), np.flatnonzero(leg.at.included)
-    return _Chain(
-        leg.inclusion, leg.sizes, models[:-1], leg.log_posterior[:-1], models[-1:], end, leg.carried
-    )
-
-
-def _extended(old: _Chain, new: _Chain) -> _Chain:
-    """Join two stretches of equal length, coarsening the old one's batches and draws to match."""
-    kept = np.arange(len(new.models)) * len(old.models) // len(new.models)
-    return new._replace(
-        inclusion=np.vstack([old.inclusion[::2] + old.inclusion[1::2], new.inclusion]),
-        sizes=np.vstack([old.sizes[::2] + old.sizes[1::2], new.sizes]),
-        models=lists.stack([old.models[kept], new.models]),
-        log_posterior=np.concatenate([old.log_posterior[kept], new.log_posterior]),
-        best=lists.stack([old.best, new.best]),
-    )
-
-
-def _estimate(chains: list[_Chain], name: str) -> tuple[Floats, Floats]:
+def _estimate(chains: list[Chain], name: str) -> tuple[Floats, Floats]:
     """A mean over sweeps, and the larger of its errors from batches and from whole chains."""
     sums = np.array([getattr(chain, name) for chain in chains])
     counts = np.array([chain.sizes.sum(axis=1, keepdims=True) for chain in chains])
@@ -242,6 +164,6 @@ def _notes(
     }
     disagreement = (
         f"The chains disagree (R-hat {r_hat:.2f}), so the estimates and their errors may be wrong. "
-        "Run longer, or drop near-duplicate terms."
+        "Look for terms that duplicate others, or run longer."
     )
     return (notes[stopped], *([disagreement] if r_hat > MOST_R_HAT else []))

@@ -61,6 +61,11 @@ class ModelSpace:
         """k0: the columns of the smallest model, with the intercept."""
         return 1 + len(self.kept_columns)
 
+    @property
+    def room(self) -> int:
+        """The most free columns that can be fitted, whatever size the model prior allows."""
+        return min(self.most_columns - self.reference_width, len(self.free_columns))
+
     @cached_property
     def column_start(self) -> Ints:
         """Free term j has the columns free_columns[column_start[j]:column_start[j + 1]]."""
@@ -119,10 +124,10 @@ class ModelSpace:
 
     def _rules(self, degrees: list[int]) -> steps.Rules:
         width = np.array([len(term.columns) for term in self.free_terms], np.int64)
-        max_width = min(self.most_columns - self.reference_width, int(width.sum()))
-        max_size = int((np.cumsum(np.sort(width)) <= max_width).sum())
+        max_size = int((np.cumsum(np.sort(width)) <= self.room).sum())
         if self.prior.max_size is not None:
             max_size = min(max_size, int(self.prior.max_size))
+        max_width = min(self.room, int(np.sort(width)[::-1][:max_size].sum()))
         children: list[list[int]] = [[] for _ in self.free]
         for child, parents in enumerate(self.parents):
             for parent in parents:

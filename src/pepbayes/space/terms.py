@@ -1,6 +1,6 @@
 """The unit of selection: a formula's term."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pepbayes.errors import FormulaError, listing, suggestion
@@ -19,7 +19,8 @@ def find_terms(terms: Sequence[Term], names: str | Sequence[str], kind: str = "t
     """Positions of the named terms. Spacing, quoting and the order of factors do not matter."""
     exact = {term.name: position for position, term in enumerate(terms)}
     found = []
-    for name in [names] if isinstance(names, str) else map(str, names):
+    several = isinstance(names, Iterable) and not isinstance(names, str)
+    for name in map(str, names if several else [names]):
         if name not in exact:
             alike = [exact[known] for known in exact if _spelling(known) == _spelling(name)]
             if len(alike) != 1:

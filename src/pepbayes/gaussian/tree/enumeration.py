@@ -12,6 +12,7 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from pepbayes.arrays import Floats, Ints
 from pepbayes.gaussian.tree import state, walk
@@ -85,7 +86,6 @@ def enumerate_tree(tasks: Tasks, log_known_weight: float, job: Job) -> Outcome:
 def _outcome(tasks: Tasks, tally: Tally) -> Outcome:
     total, bound = tally.sizes.sum(), SKIPPED_MASS * tasks.scope.skips
     inclusion = np.minimum(tally.inclusion[np.argsort(tasks.plan.terms)] / total, 1)
-    least = max(bound, 1e-14)  # odds beyond what the sums can resolve are understated
     models = tasks.plan.models(tally.top_models)
     prob = np.minimum(np.exp(tally.top_log_weight - tally.log_total), 1)
     scored = int(tally.counts[state.SCORED])
@@ -100,7 +100,7 @@ def _outcome(tasks: Tasks, tally: Tally) -> Outcome:
         "enumerate",
         inclusion,
         np.full(len(inclusion), bound),
-        np.log(np.maximum(inclusion, least)) - np.log(np.maximum(1 - inclusion, least)),
+        logit(inclusion),
         tally.sizes / total,
         np.full(len(tally.sizes), bound),
         models,
