@@ -63,7 +63,7 @@ def test_against_enumeration_in_standard_errors(name):
     )
     ours, theirs = fit.coefficients(), exact.coefficients()
     assert_within_errors(
-        ours["mean"], theirs["mean"], ours["mean_error"], 0.01 * theirs["sd"].to_numpy()
+        ours["mean"], theirs["mean"], ours["mean_error"].fillna(0), 0.01 * theirs["sd"].to_numpy()
     )
 
 
