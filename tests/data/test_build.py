@@ -222,6 +222,20 @@ def test_too_few_rows(frame):
         ("non-smoker", "current"),
         ("unemployed", "employed"),
         ("a", "b"),
+        ("Controls", "Cases"),
+        ("-", "+"),
+        ("ER-", "ER+"),
+        ("Survived", "Deceased"),
+        ("Living", "Deceased"),
+        ("nein", "ja"),
+        ("Remission", "Relapse"),
+        ("Never", "Exposed"),
+        ("relapse-free", "relapse"),
+        ("No remission", "Remission"),
+        ("Healthy controls", "Asthma"),
+        ("other", "Cases"),
+        ("F", "T"),
+        ("F", "M"),
     ],
 )
 def test_the_event(frame, other, event):
@@ -229,6 +243,8 @@ def test_the_event(frame, other, event):
     design = build_design("y ~ a", frame, "binomial")
     assert design.encoder.event == event
     assert repr(event) in design.notes[0]
+    by_order = f"sort order alone; event='{other}'" in design.notes[0]
+    assert by_order == (event in (2, "b", "M"))
     assert design.y.tolist() == [1, 0, 0] * 20
     assert build_design("y ~ a", frame, "binomial", event=str(other)).y.tolist() == [0, 1, 1] * 20
 
@@ -244,3 +260,60 @@ def test_poisson_exposure(frame):
     design = build_design("k ~ a + offset(log(b))", frame, "poisson")
     np.testing.assert_allclose(design.weights, frame.b, rtol=1e-15)
     assert not design.offset.any()
+
+
+@pytest.mark.parametrize("name", ["patid", "pid", "seqn", "id_number", "case_no", "X", "S.No"])
+@pytest.mark.parametrize("start", [0, 1])
+def test_columns_that_count_the_rows(frame, name, start):
+    frame[name], frame.loc[3, "a"] = np.arange(60) + start, np.nan
+    with pytest.raises(DataError, match=f"'{name}' looks like an identifier"):
+        build_design("y ~ .", frame)
+    assert name in build_design(f"y ~ . + {name}", frame).columns
+
+
+@pytest.mark.parametrize("name", ["year", "time", "dose", "x", "week_no", "acid"])
+def test_fair_predictors_that_run_from_one(frame, name):
+    assert name in build_design("y ~ .", frame.assign(**{name: range(1, 61)})).columns
+    assert build_design("y ~ .", {"y": frame.y, "X": range(60)}).columns == ("X",)
+
+
+@pytest.mark.parametrize(
+    ("term", "same"),
+    [
+        ("round(k * 7, -1)", "I(10 * round(k * 7 / 10))"),
+        ("np.round(a, decimals=2.0)", "round(a, 2)"),
+        ("poly(a, 1 + 1)", "poly(a, 2)"),
+        ("bs(a, df=4.0, degree=+2)", "bs(a, df=4, degree=2)"),
+        ("cr(a, df=6 / 2)", "cr(a, df=3)"),
+        ("I(a * reciprocal(2) * power(2, 64))", "I(a * 2^63)"),
+    ],
+)
+def test_whole_arguments_however_written(frame, term, same):
+    x, expected = (build_design(f"y ~ {each}", frame).x for each in (term, same))
+    np.testing.assert_array_equal(x, expected)
+
+
+@pytest.mark.parametrize("given", ["formula", "column", "array"])
+def test_rows_without_exposure(given):
+    data = {"k": [1, 0, 2, 5], "t": [4, 0, 2, 8], "x": [1, 100, 2, 3]}
+    data["z"] = [np.log(4), -np.inf, np.log(2), np.log(8)]
+    formula = "k ~ center(x)" + " + offset(log(t))" * (given == "formula")
+    offset = {"column": "z", "array": data["z"]}.get(given)
+    design = build_design(formula, data, "poisson", offset=offset)
+    np.testing.assert_allclose(np.c_[design.weights, design.x], [[4, -1], [2, 0], [8, 1]])
+    assert design.notes == ("Dropped 1 row with no exposure and no events.",)
+    with pytest.raises(DataError, match="row 2, which has events but no exposure"):
+        build_design(formula, {**data, "k": [1, 1, 2, 5]}, "poisson", offset=offset)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("cbind(s, f) ~ {}", "binomial"), ("s ~ {} + offset(log(f))", "poisson")],
+)
+def test_a_contingency_table(formula, family):
+    data = {"s": [3, 9, 4, 7], "f": [20, 11, 15, 9], "g": list("abcd")}
+    assert build_design(formula.format("g"), data, family).x.tolist() == np.eye(4)[:, 1:].tolist()
+    with pytest.raises(DataError, match="identifier"):
+        build_design(formula.format("."), data, family)
+    with pytest.raises(DataError, match="identifier"):
+        build_design("s ~ g", data)

@@ -157,3 +157,21 @@ def test_damage_anywhere_gives_a_plain_error(frame, junk):
         except PepBayesError as error:
             errors.add(type(error))
     assert errors == {DataError}
+
+
+def test_a_rate_needs_no_exposure(frame):
+    for offset in ("b", frame.b):
+        encoder = build_design("k ~ a", frame, "poisson", offset=offset).encoder
+        rows = encoder.encode({"a": 2}, rate=True)
+        assert (rows.x.tolist(), rows.weights.tolist()) == ([[2]], [1])
+    linear = build_design("y ~ a + offset(b)", frame).encoder
+    assert linear.encode({"a": 2, "b": 3}, rate=True).offset.tolist() == [3]
+
+
+def test_new_rows_without_exposure(frame):
+    encoder = build_design("k ~ a + offset(log(b))", frame, "poisson").encoder
+    new = {"a": [1, 2], "b": [0, 3], "k": [0, 1]}
+    assert encoder.encode(new, response=True).usable.tolist() == [False, True]
+    assert encoder.encode(new, rate=True).usable.all()
+    with pytest.raises(DataError, match="infinite in row 1"):
+        encoder.encode({**new, "k": [1, 1]}, response=True)

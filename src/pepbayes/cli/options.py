@@ -143,6 +143,9 @@ class Reading:
     missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
     """A mark of a missing value, such as -999, in place of the usual ones. May be repeated."""
 
+    as_text: list[str] | None = None
+    """A column of codes to keep as written, such as 250.1 and 250.10. May be repeated."""
+
     sheet: str | None = None
     """A workbook's sheet, by name or by position from 1."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -68,15 +68,17 @@ class Block:
             )
 
 
-def fit_blocks(terms: Sequence[Product], rows: Rows, notes: list[str]) -> list[Block]:
-    """Decide each term's columns. `terms` has lower orders first."""
+def fit_blocks(
+    terms: Sequence[Product], rows: Rows, notes: list[str], groups: Collection[object]
+) -> list[Block]:
+    """Decide each term's columns, lower orders first. `groups` may have a level for each row."""
     fitted: dict[Expression, Factor] = {}
     blocks = []
     alike: dict[frozenset[Expression], list[Block]] = {}  # by the numeric factors that they have
     for term in terms:
         for expression in term:
             if expression not in fitted:
-                fitted[expression] = fit_factor(expression, rows)
+                fitted[expression] = fit_factor(expression, rows, expression in groups)
         factors = tuple([fitted[expression] for expression in term])
         numeric = frozenset([factor.expression for factor in factors if not factor.levels])
         earlier = alike.setdefault(numeric, [])

@@ -10,11 +10,14 @@ from typing import Any, cast, get_args
 
 import numpy as np
 
-from pepbayes.arrays import Floats
+from pepbayes.arrays import Bools, Floats
 from pepbayes.data.blocks import Block, fill_blocks, fit_blocks
 from pepbayes.data.design import Design, Family
 from pepbayes.data.encoder import Encoder
+from pepbayes.data.events import reads_as_event
 from pepbayes.data.expressions import Expression
+from pepbayes.data.factors import Factor
+from pepbayes.data.files.settings import option
 from pepbayes.data.formula import Formula, Product, variables_of
 from pepbayes.data.response import (
     check_variation,
@@ -22,6 +25,7 @@ from pepbayes.data.response import (
     exposure,
     fit_numbers,
     fit_response,
+    unexposed,
 )
 from pepbayes.data.table import Rows, Table, values_by_row
 from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
@@ -29,7 +33,16 @@ from pepbayes.options import check_choice
 from pepbayes.space.terms import Term
 
 MOST_VALUES = 2_000_000_000  # in a design matrix: 16 GB
-_ROW_LABEL = re.compile(r"(?i:(.*[ _.])?id|index|obs|row|rownames|subject|patient)|.*[a-z]I[Dd]")
+_UNIT = "id|case|pat|patient|subj|subject|participant|respondent|person|record|row|obs|serial"
+# Names of identifiers, if their whole numbers all differ; and weaker ones, if they count the rows.
+_ROW_LABEL = re.compile(
+    rf"(?i:(.*[ _.])?id|index|obs|row|rownames|subject|patient|seqn"
+    rf"|({_UNIT})[ _.]*(id|no\.?|nr\.?|num|number|#))|.*[a-z]I[Dd]"
+)
+_ROW_COUNTER = re.compile(
+    rf"(?i:(?!.*(ac|lip|flu|liqu|sol|gr|o)id$).*id|id[ _.].*|{_UNIT}|idx|seq|sample|#"
+    r"|((s|sl|sr|seq|sample)[ _.]*)?(no|nr)\.?)|X(\.1)?|\.\.\.1"
+)
 
 
 def build_design(
@@ -79,6 +92,8 @@ def build_designs(
     rows = _complete_rows(table, variables_of(used), arrays, notes)
     if len(parsed[0].response) == 2:
         rows = _rows_with_trials(parsed[0], request, rows, notes)
+    elif family == "poisson":
+        rows = _rows_with_exposure(parsed[0], request, rows, notes)
     if len(rows) < (least := 3 if family == "gaussian" else 2):
         raise DataError(
             " ".join([f"Too few rows: {len(rows)} can be used, and {least} are needed.", *notes])
@@ -131,7 +146,7 @@ def _terms(formula: Formula, table: Table, request: _Request) -> list[Product]:
             )
     # A change score may be adjusted for its baseline, so only the whole response is refused.
     response = set(formula.response[0].variables)
-    for expression in (*used, *formula.offsets, *filter(None, [request.named.get("offset")])):
+    for expression in (*used, *_offsets(formula, request)):
         if response.issubset(expression.variables):
             raise FormulaError(
                 f"The response {formula.response_name!r} is also among the predictors, in "
@@ -158,15 +173,47 @@ def _complete_rows(
             f"Dropped {np.count_nonzero(dropped):,} of {len(table):,} rows with a missing value "
             f"in {listing([f'{name} ({count:,})' for count, name in counts])}."
         )
+    marks = [
+        f"{mark!r} in {name}"
+        for _, name in counts
+        for mark in table.as_written(name).get("missing", ())
+    ]
+    if marks:
+        notes[-1] += (
+            f" Read as missing: {listing(marks)}. To keep one as a level, name only the true "
+            f"marks, as in {option('missing', '')} for none."
+        )
     return Rows(table, np.flatnonzero(~dropped))
 
 
 def _rows_with_trials(formula: Formula, request: _Request, rows: Rows, notes: list[str]) -> Rows:
     trials = fit_response(formula, request.family, request.event, rows).values(rows)[1]
-    empty = np.equal(cast(Floats, trials), 0)
+    return _without(rows, np.equal(cast(Floats, trials), 0), "no trials", notes)
+
+
+def _rows_with_exposure(formula: Formula, request: _Request, rows: Rows, notes: list[str]) -> Rows:
+    empty = unexposed(map(Factor, _offsets(formula, request)), rows)
+    if "offset" in request.arrays:
+        empty |= np.isneginf(request.arrays["offset"][rows.positions])
+    if not empty.any():
+        return rows
+    y = fit_response(formula, request.family, request.event, rows).values(rows)[0]
+    if (impossible := empty & (y > 0)).any():
+        raise DataError(
+            f"The offset is infinite in {rows.first(impossible)}, which has events but no "
+            "exposure. Correct or drop that row."
+        )
+    return _without(rows, empty, "no exposure and no events", notes)
+
+
+def _without(rows: Rows, empty: Bools, reason: str, notes: list[str]) -> Rows:
     if count := int(empty.sum()):
-        notes.append(f"Dropped {count:,} row{'s' * (count > 1)} with no trials.")
+        notes.append(f"Dropped {count:,} row{'s' * (count > 1)} with {reason}.")
     return Rows(rows.table, rows.positions[~empty])
+
+
+def _offsets(formula: Formula, request: _Request) -> list[Expression]:
+    return [*formula.offsets, *filter(None, [request.named.get("offset")])]
 
 
 def _design(
@@ -177,8 +224,12 @@ def _design(
     y, trials = response.values(rows)
     if levels := response.parts[0].levels:
         notes.append(f"The event is {response.name} = {levels[1]!r}, against {levels[0]!r}.")
+        if request.event is None and reads_as_event(*levels) is None:
+            notes[-1] += (
+                f" Chosen by sort order alone; {option('event', str(levels[0]))} reverses it."
+            )
 
-    expressions = [*formula.offsets, *filter(None, [named.get("offset")])]
+    expressions = _offsets(formula, request)
     if len(set(expressions)) < len(expressions):
         raise FormulaError("The same offset is given twice. Give it once.")
     offsets = tuple(fit_numbers(expression, rows) for expression in expressions)
@@ -201,7 +252,9 @@ def _design(
         weights = np.ones(len(rows)) if trials is None else trials
     check_variation(response, y, weights, offset)
 
-    blocks = tuple(fit_blocks(products, rows, notes))
+    # A row of counts stands for many observations, so a named factor may have a level for each.
+    counts = request.family == "poisson" or trials is not None
+    blocks = tuple(fit_blocks(products, rows, notes, set(formula.tokens) if counts else ()))
     terms, columns = describe_blocks(blocks)
     if len(rows) * len(columns) > MOST_VALUES:
         raise TooLargeError(
@@ -210,7 +263,7 @@ def _design(
         )
     x = fill_blocks(blocks, rows)
     _refuse_constants(x, terms, columns)
-    _refuse_row_numbers(x, columns, formula)
+    _refuse_row_numbers(x, columns, formula, rows.table)
     encoder = Encoder(
         formula.text, response, blocks, offsets, precision, "weights" in arrays, "offset" in arrays
     )
@@ -232,13 +285,19 @@ def _refuse_constants(x: Floats, terms: Sequence[Term], columns: Sequence[str]) 
         )
 
 
-def _refuse_row_numbers(x: Floats, columns: Sequence[str], formula: Formula) -> None:
+def _refuse_row_numbers(x: Floats, columns: Sequence[str], formula: Formula, table: Table) -> None:
     for at, name in enumerate(columns if "." in formula.tokens else ()):
-        if _ROW_LABEL.fullmatch(name) and name not in formula.columns:
+        if _ROW_LABEL.fullmatch(name):
             values = x[:10_000, at]
-            if (values == np.round(values)).all() and len(np.unique(values)) == len(values):
-                raise DataError(
-                    f"{name!r} looks like an identifier, with another whole number in each row. "
-                    f"After '.', write '- {Expression.of_column(name).text}' to leave it out, or "
-                    f"'+ {Expression.of_column(name).text}' to use it as a number."
-                )
+            found = (values == np.round(values)).all() and len(np.unique(values)) == len(values)
+        elif _ROW_COUNTER.fullmatch(name) and len(columns) > 1 and name in table:
+            values = np.sort(table.numbers(name))
+            found = values[0] in (0, 1) and (np.diff(values) == 1).all()
+        else:
+            continue
+        if found and name not in formula.columns:
+            raise DataError(
+                f"{name!r} looks like an identifier, with another whole number in each row. "
+                f"After '.', write '- {Expression.of_column(name).text}' to leave it out, or "
+                f"'+ {Expression.of_column(name).text}' to use it as a number."
+            )

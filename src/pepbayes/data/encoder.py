@@ -14,7 +14,7 @@ from pepbayes.arrays import Bools, Floats
 from pepbayes.data.blocks import Block, fill_blocks
 from pepbayes.data.factors import Factor
 from pepbayes.data.formula import variables_of
-from pepbayes.data.response import Response, check_weights, exposure
+from pepbayes.data.response import Response, check_weights, exposure, unexposed
 from pepbayes.data.table import Level, Rows, Table
 from pepbayes.errors import DataError, listing, suggestion
 
@@ -57,20 +57,34 @@ class Encoder:
         return _variables([*(f for block in self.blocks for f in block.factors), *self.offsets])
 
     def encode(
-        self, new: Any, *, response: bool = False, terms: Sequence[int] | None = None
+        self,
+        new: Any,
+        *,
+        response: bool = False,
+        terms: Sequence[int] | None = None,
+        rate: bool = False,
     ) -> NewRows:
-        """Encode new rows. With `terms`, only those need data, and other columns are zero."""
-        if self.array_offset:
+        """Encode new rows. With `terms`, only those need data, and other columns are zero.
+
+        With `rate`, a Poisson row has one unit of exposure, and so needs no offset.
+        """
+        poisson = self.outcome.family == "poisson"
+        offsets = () if rate and poisson else self.offsets
+        if self.array_offset and not (rate and poisson):
             raise DataError(
                 "The offset was given as an array, so new rows have none. Put it in a column "
                 "and fit again with that column's name."
             )
         table = Table(new)
         blocks = self.blocks if terms is None else [self.blocks[at] for at in terms]
-        needed = [*(factor for block in blocks for factor in block.factors), *self.offsets]
+        needed = [*(factor for block in blocks for factor in block.factors), *offsets]
         rows = _complete_rows(table, _variables([*needed, *self.outcome.parts * response]))
-        offset = sum((factor.values(rows) for factor in self.offsets), np.zeros(len(rows)))
-        if self.outcome.family == "poisson":
+        if poisson and (empty := unexposed(offsets, rows)).any():
+            if response:  # events without exposure stay, to be refused
+                empty &= self.outcome.values(rows)[0] == 0
+            rows = Rows(table, rows.positions[~empty])
+        offset = sum((factor.values(rows) for factor in offsets), np.zeros(len(rows)))
+        if poisson:
             weights, offset = exposure(offset, rows), np.zeros(len(rows))
         else:
             weights = self._weights(table)[rows.positions]

@@ -95,13 +95,16 @@ class Expression:
 
     def evaluate(self, rows: Rows, states: list[State]) -> Column:
         """Labels, or finite numbers (n,) or (n, k). An empty `states` is filled from these rows."""
-        if self.tree is None:
-            value = rows.column(self.variables[0])
-        else:
-            value = self._calculate(_subject(self.tree), rows, states)
+        value = self.unchecked(rows, states)
         if not isinstance(value, Labels):
             self.check_finite(rows, value)
         return value
+
+    def unchecked(self, rows: Rows, states: list[State]) -> Column:
+        """As `evaluate`, but the numbers may be infinite or undefined."""
+        if self.tree is None:
+            return rows.column(self.variables[0])
+        return self._calculate(_subject(self.tree), rows, states)
 
     def check_finite(self, rows: Rows, values: Any) -> None:
         if (finite := np.isfinite(values)).all():
@@ -214,6 +217,12 @@ def _check(node: ast.expr, text: str) -> Iterator[str]:
         yield from _check(part, text)
 
 
+def _whole_as(kind: type, value: Any) -> Any:
+    """A single whole number in the given type, however it was written or calculated."""
+    number = isinstance(value, int | float) and not isinstance(value, bool)
+    return kind(value) if number and value % 1 == 0 else value
+
+
 class _Interpreter:
     """Calculates a checked tree. Calls that learn from the data take their states in order."""
 
@@ -284,8 +293,13 @@ class _Interpreter:
                 return value
             lowered = [level.lower() if isinstance(level, str) else level for level in value.levels]
             return relabel(value.codes, lowered, value.declared)
-        values = [self.numbers(argument) for argument in node.args]
-        options = {str(option.arg): self.numbers(option.value) for option in node.keywords}
+        # NumPy's integer arithmetic truncates, while a degree or a df must be an integer.
+        whole = float if name in ELEMENTWISE else int
+        values = [_whole_as(whole, self.numbers(argument)) for argument in node.args]
+        options = {
+            str(option.arg): _whole_as(whole, self.numbers(option.value))
+            for option in node.keywords
+        }
         if name in ELEMENTWISE:
             return ELEMENTWISE[name](*values, **options)
         if not values or np.shape(values[0]) != (len(self.rows),):

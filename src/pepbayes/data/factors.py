@@ -11,6 +11,7 @@ import numpy as np
 
 from pepbayes.arrays import Floats, Ints
 from pepbayes.data.expressions import Expression, constant
+from pepbayes.data.files.settings import option
 from pepbayes.data.table import Column, Labels, Level, Rows, as_labels, match_levels, number_in
 from pepbayes.data.transforms import State
 from pepbayes.errors import DataError, FormulaError, TooLargeError, listing, suggestion
@@ -73,7 +74,7 @@ class Factor:
         return np.array(list(self.contrasts.values())[j])[values]
 
 
-def fit_factor(expression: Expression, rows: Rows) -> Factor:
+def fit_factor(expression: Expression, rows: Rows, grouping: bool) -> Factor:
     """Learn a predictor's transformations and levels, refusing a column that would mislead."""
     states: list[State] = []
     name, call = expression.name, expression.factor_call
@@ -83,7 +84,9 @@ def fit_factor(expression: Expression, rows: Rows) -> Factor:
         return Factor(expression, states, basis)
     labels = as_labels(column)
     if call is None:
-        _refuse_identifier(expression, labels)
+        _refuse_identifier(expression, labels, grouping)
+    elif isinstance(call.args[0], ast.Name):
+        _refuse_merged_codes(expression, rows)
     levels = labels.levels
     if len(levels) == 1:
         raise DataError(
@@ -157,14 +160,24 @@ def refuse_mixed_case(expression: Expression, levels: list[Level]) -> None:
             )
 
 
-def _refuse_identifier(expression: Expression, labels: Labels) -> None:
+def _refuse_merged_codes(expression: Expression, rows: Rows) -> None:
+    name = expression.variables[0]
+    if pair := rows.table.as_written(name).get("same_number"):
+        raise DataError(
+            f"{name!r} has {pair[0]!r} and {pair[1]!r} in its file, which were read as one number. "
+            f"Read it with {option('as_text', name)} if they are different codes, or write "
+            f"C(I({Expression.of_column(name).text})) if they are one level."
+        )
+
+
+def _refuse_identifier(expression: Expression, labels: Labels, grouping: bool) -> None:
     levels, n = labels.levels, len(labels.codes)
     texts = [] if labels.declared else [level for level in levels[:200] if isinstance(level, str)]
     if texts and sum(bool(_DATE.fullmatch(text)) for text in texts) > len(texts) / 2:
         looks = f"dates or times, such as {texts[0]!r}"
     elif texts and sum(bool(_AMOUNT.fullmatch(text)) for text in texts) > len(texts) / 2:
         looks = f"numbers written with units or separators, such as {texts[0]!r}"
-    elif len(levels) > max(n / 2, 5) or len(levels) == n > 2:
+    elif not grouping and (len(levels) > max(n / 2, 5) or len(levels) == n > 2):
         looks = f"an identifier, with {len(levels):,} levels in {n:,} rows"
     else:
         return
@@ -177,11 +190,11 @@ def _refuse_identifier(expression: Expression, labels: Labels) -> None:
 
 def _factor_options(call: ast.Call, name: str) -> tuple[str, dict[str, Any]]:
     """The kind of contrasts in C(x, contrasts, levels=, base=), and all the options given."""
-    nodes = {str(option.arg): option.value for option in call.keywords}
+    nodes = {str(each.arg): each.value for each in call.keywords}
     given = [*call.args[1:], *([nodes.pop("contrasts")] if "contrasts" in nodes else [])]
     chosen = given[0] if given else ast.Name("Treatment")
     if isinstance(chosen, ast.Call):
-        nodes |= {str(option.arg): option.value for option in chosen.keywords}
+        nodes |= {str(each.arg): each.value for each in chosen.keywords}
         nodes |= zip(["base", "a second argument"], chosen.args, strict=False)
         chosen = chosen.func
     kind = ast.unparse(chosen).strip("'")

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pepbayes.arrays import Floats
+from pepbayes.arrays import Bools, Floats
 from pepbayes.data.design import Family
+from pepbayes.data.events import reads_as_event
 from pepbayes.data.expressions import Expression
 from pepbayes.data.factors import Factor, refuse_mixed_case
 from pepbayes.data.formula import Formula
 from pepbayes.data.table import Labels, Level, Rows, as_labels, match_levels, number_in
 from pepbayes.data.transforms import State
 from pepbayes.errors import DataError, FormulaError, OptionError, listing, suggestion
-
-_EVENTS = "yes y true t case event success positive pos present dead died death diseased ill sick"
-_NON_EVENTS = "no n false f control none failure negative neg absent alive healthy normal censored"
-_NEGATION = re.compile("no[tn]?[ _-]")
 
 
 @dataclass(frozen=True)
@@ -102,6 +99,16 @@ def exposure(offset: Floats, rows: Rows) -> Floats:
     return np.exp(offset)
 
 
+def unexposed(offsets: Iterable[Factor], rows: Rows) -> Bools:
+    """The rows in which an offset is log(0)."""
+    found = np.zeros(len(rows), bool)
+    for factor in offsets:
+        values = factor.expression.unchecked(rows, factor.states)
+        if isinstance(values, np.ndarray) and values.ndim == 1:
+            found |= np.isneginf(values)
+    return found
+
+
 def _counts(part: Factor, rows: Rows) -> Floats:
     values = part.values(rows)
     counts = np.round(values)
@@ -143,7 +150,7 @@ def _fit_binary(expression: Expression, event: Any, rows: Rows) -> Factor:
             "cbind(successes, failures); if these are labels, choose one with event=."
         )
     if event is None:
-        position = int(_event_score(levels[1], levels[0]) >= _event_score(levels[0], levels[1]))
+        position = 0 if reads_as_event(*levels) == 0 else 1
     else:
         event = event.item() if isinstance(event, np.generic) else event
         position = int(match_levels([event], levels)[0]) if isinstance(event, Level) else -1
@@ -153,9 +160,3 @@ def _fit_binary(expression: Expression, event: Any, rows: Rows) -> Factor:
             f"{suggestion(str(event), map(str, levels))} Its labels are {listing(levels)}."
         )
     return Factor(expression, states, levels=[levels[1 - position], levels[position]])
-
-
-def _event_score(label: Level, other: Level) -> int:
-    word, opposite = str(label).lower(), str(other).lower()
-    negated = word in (f"non{opposite}", f"un{opposite}") or bool(_NEGATION.match(word))
-    return (word in _EVENTS.split()) - (word in _NON_EVENTS.split()) - 2 * negated

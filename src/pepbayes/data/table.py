@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import json
 import numbers
 import re
 import unicodedata
@@ -21,6 +22,9 @@ from pepbayes.errors import DataError, FormulaError, listing, suggestion
 Level: TypeAlias = str | bool | int | float
 NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)", re.I)
 FILE_ROW = "file_row"  # the name of an index that holds positions in a file
+# The key in a frame's attrs for what reading its file lost. It holds JSON text, not a dict, because
+# pandas copies attrs deeply whenever a column is taken.
+AS_WRITTEN = "as_written"
 _MOST_ROWS_CACHED = 100_000  # converted copies of taller columns would double the memory in use
 
 
@@ -65,6 +69,7 @@ class Table:
         self._keys = dict(zip(self.names, keys, strict=True))
         self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self._cache: dict[str, Column] = {}
+        self._written = json.loads(getattr(data, "attrs", {}).get(AS_WRITTEN, "{}"))
 
     def __len__(self) -> int:
         return len(self.index)
@@ -91,6 +96,10 @@ class Table:
         if isinstance(column, Labels) or len(column) <= _MOST_ROWS_CACHED:
             self._cache[name] = column
         return column
+
+    def as_written(self, name: str) -> dict[str, list[str]]:
+        """From a column's file: "missing" marks among its text, and cells of the "same_number"."""
+        return self._written.get(name, {})
 
     def missing(self, name: str) -> Bools:
         column = self.column(name)

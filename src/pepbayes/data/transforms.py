@@ -148,6 +148,12 @@ def _log(x: Floats, base: float | None = None) -> Floats:
     return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
+def _round(x: Floats, decimals: float = 0) -> Floats:
+    if np.ndim(decimals) or decimals % 1:
+        raise ValueError("decimals must be one whole number")
+    return np.round(x, int(decimals))
+
+
 def _where(condition: Floats, yes: Floats, no: Floats) -> Floats:
     return np.where(np.isnan(condition), np.nan, np.where(condition, yes, no))
 
@@ -170,7 +176,7 @@ _NUMPY: dict[str, Callable[..., Any]] = {
     **{name: _binary(getattr(np, name)) for name in ("hypot", "maximum", "minimum", "power")},
     "clip": lambda x, lower, upper: np.clip(x, lower, upper),
     "log": _log,
-    "round": lambda x, decimals=0: np.round(x, decimals),
+    "round": _round,
     "where": _where,
 }
 _R_NAMES = {

@@ -166,7 +166,7 @@ class Fit(Selection):
         observation = interval == "observation"
         if observation and scale != "response":
             raise OptionError("An interval for a new observation needs scale='response'.")
-        rows = self._rows(new, model, response=False)
+        rows = self._rows(new, model, response=False, rate=scale == "rate")
         for name, given, family in (
             ("weights", weights, "gaussian"),
             ("trials", trials, "binomial"),
@@ -203,10 +203,10 @@ class Fit(Selection):
         rows = self._rows(data, model, response=True)
         return prediction.residuals(self.family, self._posterior(model), rows)
 
-    def _rows(self, new: Any, model: Model, response: bool) -> NewRows:
+    def _rows(self, new: Any, model: Model, response: bool, rate: bool = False) -> NewRows:
         if new is not None:
             return self.problem.encoder.encode(
-                new, response=response, terms=self._chosen_terms(model)
+                new, response=response, terms=self._chosen_terms(model), rate=rate
             )
         if (design := self.problem.design) is None:
             raise DataError("A saved linear fit holds none of its rows. Pass the rows to use.")

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -18,13 +18,27 @@ from pepbayes.data.table import NUMBER
 from pepbayes.errors import DataError
 
 _DASHES = {"-", "--", "\u2013", "\u2014"}
+# A spreadsheet's error cells, as it writes them to text in English, German, French and Spanish.
+_ERRORS = {
+    *("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
+    *("#FIELD!", "#BLOCKED!", "#CONNECT!", "#BUSY!", "#UNKNOWN!", "#GETTING_DATA", "#ERROR!"),
+    *("#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#NOM?", "#NOMBRE!", "#NUL!", "#N/D"),
+    *("#¡DIV/0!", "#¡VALOR!", "#¡REF!", "#¿NOMBRE?", "#¡NUM!", "#¡NULO!"),
+}
 _MISSING_TEXT = {
-    *("", "NA", "N/A", "n/a", "N.A.", "n.a.", "#N/A", "#NA", "<NA>", "NaN", "nan", "NaT"),
-    *("NULL", "null", "\\N", ".", "?", *_DASHES),
+    *("", "NA", "N/A", "n/a", "N.A.", "n.a.", "#NA", "<NA>", "NaN", "nan", "NaT"),
+    *("NULL", "null", "\\N", ".", "?", *_DASHES, *_ERRORS),
 }
 # Among numbers these are missing too, and in any letter case; among words they may be levels.
-MISSING_NUMBER = _MISSING_TEXT | {"None", "none", "na", "missing", "nil", "..", "#NULL!"}
+MISSING_NUMBER = _MISSING_TEXT | {"None", "none", "na", "missing", "nil", ".."}
 _MISSING_FOLDED = {mark.lower() for mark in MISSING_NUMBER}
+# Marks that are levels in a column which also has one of these.
+_LEVEL_BESIDE = {
+    **dict.fromkeys(_DASHES, re.compile(r"\++|1\+|\+/?-|-/\+|±|\(\+\)")),
+    "null": re.compile(
+        r"wt|wild([ _-]?type)?|het|hom|(hetero|homo)zyg\w+|non-?null|mutant|present", re.I
+    ),
+}
 _SEPARATORS = {",": ",", ".": r"\.", " ": " ", "'": "['\u2019]"}
 _GROUPED = {
     mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}({sign}\d\d)*({sign}\d{{3}})+((?!{sign})[.,]\d*)?")
@@ -100,20 +114,32 @@ class Converter:
     delimiter: str | None
     decimal: str | None  # None where nothing settles it
     rows: Ints  # where each row stands below the header, from 0
+    as_written: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # see `Table`
 
     def convert(self, name: str, cells: Cells) -> Any:
         """Numbers, truth values or text. A mixture is left for the formula to refuse, if used."""
         marks = self.options.missing
-        values = [None if cell in ("", *(marks or ())) else cell for cell in cells.values]
-        numbers = [self._number(cell) for cell in values]
+        blank = {"", *_ERRORS, *(marks or ())}
+        values = [None if cell in blank else cell for cell in cells.values]
+        if name in (self.options.as_text or ()):
+            return self._text(name, cells, values)
+        # A workbook's text is typed by hand, so one column says little about the next.
+        decimal = self.decimal if self.delimiter else decimal_mark(values, self.options, None)
+        # Where semicolons or decimal commas are in use, 1.234 may well be 1234.
+        unsure = decimal is None and (
+            self.delimiter == ";" or self.decimal == "," or self._points_may_group(values)
+        )
+        numbers = [self._number(cell, decimal, unsure) for cell in values]
         others = [
             at
             for at, cell in enumerate(values)
             if numbers[at] is None and cell is not None
             if marks is not None or str(cell).lower() not in _MISSING_FOLDED
         ]
-        self._refuse_separators(name, cells, others)
+        self._refuse_separators(name, cells, others, decimal)
         found = len(numbers) - numbers.count(None)
+        if found > len(others):
+            self._record(name, "same_number", _same_number(values, numbers))
         if found and not others:
             return _number_array(values, numbers)[cells.codes]
         words = {str(values[at]).lower() for at in others}
@@ -123,26 +149,50 @@ class Converter:
         if found > len(others):
             for at in others:
                 numbers[at] = values[at]
+            self._record(name, "missing", _marks(values, numbers) if marks is None else [])
             return np.array(numbers, object)[cells.codes]
-        if marks is None:
-            values = self._without_missing_text(name, values)
+        return self._text(name, cells, values)
+
+    def _text(self, name: str, cells: Cells, values: list[Any]) -> Any:
+        if self.options.missing is None:
+            written, values = values, self._without_missing_text(name, values)
+            self._record(name, "missing", _marks(written, values))
         if values.count(None) == len(values):
             return np.full(len(cells.codes), np.nan)
         return np.array(values, object)[cells.codes]
 
-    def _number(self, cell: Any) -> float | None:
+    def _record(self, name: str, key: str, cells: list[str]) -> None:
+        if cells:
+            self.as_written.setdefault(name, {})[key] = cells
+
+    def _points_may_group(self, values: list[Any]) -> bool:
+        """Whether a column reads as 850 and 1.200 do: decimals would be 850.000, or else 1.2."""
+        texts = [cell for cell in values if isinstance(cell, str) and "." in cell]
+        grouped = [text for text in texts if _GROUPED["."].fullmatch(text)]
+        whole = [
+            text
+            for text in map(_spelling, values if grouped else ())
+            if len(text) <= 3 and text.isdigit()
+        ]
+        if not whole or self.options.thousands is not None:
+            return False
+        return any(text.endswith("0") for text in grouped) or any(len(text) > 2 for text in whole)
+
+    def _number(self, cell: Any, decimal: str | None, unsure: bool) -> float | None:
         if not isinstance(cell, str):
             return float(cell) if looks_numeric(cell) else None
         mark = self.options.thousands
         if mark in _GROUPED and _GROUPED[mark].fullmatch(cell):
             cell = re.sub(_SEPARATORS[mark], "", cell)
-        if self.decimal == ",":
+        if decimal == ",":
             cell = "" if "." in cell else cell.replace(",", ".")
-        elif self.decimal is None and self.delimiter == ";" and "." in cell:
-            return None  # where semicolons are in use, 1.234 may well be 1234
+        elif unsure and "." in cell:
+            return None
         return float(cell) if NUMBER.fullmatch(cell) else None
 
-    def _refuse_separators(self, name: str, cells: Cells, others: list[int]) -> None:
+    def _refuse_separators(
+        self, name: str, cells: Cells, others: list[int], decimal: str | None
+    ) -> None:
         """Refuse a column that would be all numbers under another reading of its separators."""
         if not others or self.options.thousands is not None:
             return
@@ -150,7 +200,7 @@ class Converter:
         for mark, grouped in _GROUPED.items():
             if all(map(grouped.fullmatch, texts)):
                 other = option("thousands", "none") + " if it is text"
-                if self.decimal is None and all(map(_FRACTION.fullmatch, texts)):
+                if decimal is None and all(map(_FRACTION.fullmatch, texts)):
                     other = option("decimal", mark) + " if it is a decimal mark"
                 raise DataError(
                     f"{self._cite(name, cells, others)}. Use {option('thousands', mark)} if "
@@ -168,7 +218,11 @@ class Converter:
         return f"{name!r} has {cells.values[cells.codes[row]]!r} in row {self.rows[row] + 1}"
 
     def _without_missing_text(self, name: str, values: list[Any]) -> list[Any]:
-        marks = _MISSING_TEXT - _DASHES if "+" in values else _MISSING_TEXT
+        marks = _MISSING_TEXT - {
+            mark
+            for mark, beside in _LEVEL_BESIDE.items()
+            if mark in values and any(beside.fullmatch(str(cell)) for cell in values)
+        }
         levels = [str(cell) for cell in values if cell is not None and cell not in marks]
         if "NA" in values and levels and all(re.fullmatch("[A-Z]{2}", each) for each in levels):
             raise DataError(
@@ -177,6 +231,25 @@ class Converter:
                 f"{option('missing', '')} if it is a code."
             )
         return [None if cell in marks else cell for cell in values]
+
+
+def _spelling(cell: Any) -> str:
+    return cell if isinstance(cell, str) else str(cell).removesuffix(".0")
+
+
+def _marks(cells: list[Any], read: list[Any]) -> list[str]:
+    """The cells that hold something, yet were read as missing."""
+    return sorted({cell for cell, value in zip(cells, read, strict=True) if cell and value is None})
+
+
+def _same_number(cells: list[Any], numbers: list[float | None]) -> list[str]:
+    """Two codes, such as 250.1 and 250.10, that are one number."""
+    first: dict[float, str] = {}
+    for text, number in zip(map(_spelling, cells), numbers, strict=True):
+        code = len(text) < 16 and text.replace(".", "", 1).isdigit()
+        if code and number is not None and first.setdefault(number, text) != text:
+            return [first[number], text]
+    return []
 
 
 def _number_array(cells: list[Any], numbers: list[float | None]) -> Any:

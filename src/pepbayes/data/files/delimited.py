@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -19,6 +19,7 @@ from pepbayes.data.files.layout import (
     Grid,
     check_header,
     find_header,
+    header_name,
     names_found,
     ragged_row,
 )
@@ -29,6 +30,7 @@ _LONGEST_LINE = 50_000_000
 _HEAD_CHARACTERS = 10_000_000
 _SAMPLE_ROWS = 20  # a column that starts with this many numbers is first read as numbers
 _MOST_RAGGED = 1_000
+_CODE = re.compile(r"[0-9]{1,3}\.[0-9]{1,2}|0[0-9]+")  # as a number, it could merge with another
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ def read_delimited(
     decimal = decimal_mark((cell for row in sample for cell in row[:500]), options, form.delimiter)
     marks = MISSING_NUMBER if options.missing is None else {"", *options.missing}
     types = [_type_of([row[at] for row in sample], marks, decimal) for at in range(len(header))]
+    for at in _code_columns(header, sample, lines, wanted, options):
+        types[at] = pa.string()
     retries = 0
     while True:
         try:
@@ -154,6 +158,22 @@ def _type_of(cells: list[str], marks: Collection[str], decimal: str | None) -> p
     if decimal is not None:
         return pa.float64()
     return pa.int64() if all(cell.lstrip("-").isdigit() for cell in numbers) else pa.string()
+
+
+def _code_columns(
+    header: list[str],
+    sample: list[list[str]],
+    lines: list[str],
+    wanted: Collection[str],
+    options: ReadOptions,
+) -> Iterator[int]:
+    """The columns whose spelling may matter: those with cells like codes, if quoted or wanted."""
+    quoted = set(re.findall(f'"({_CODE.pattern})"', "".join(lines)))
+    for at, name in enumerate(map(header_name, header)):
+        cells = (row[at] for row in sample)
+        codes = any(map(_CODE.fullmatch, cells)) if name in wanted else quoted.intersection(cells)
+        if name in (options.as_text or ()) or (codes and all(len(row[at]) < 8 for row in sample)):
+            yield at
 
 
 class _Body(io.RawIOBase):

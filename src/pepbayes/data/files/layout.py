@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import json
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -21,13 +21,11 @@ from pepbayes.data.files.cells import (
     tidy,
 )
 from pepbayes.data.files.settings import ReadOptions, option
-from pepbayes.data.table import FILE_ROW, NUMBER
-from pepbayes.errors import DataError
+from pepbayes.data.files.totals import refuse_totals
+from pepbayes.data.table import AS_WRITTEN, FILE_ROW, NUMBER
+from pepbayes.errors import DataError, OptionError, suggestion
 
 HEAD_ROWS = 100  # how far down a header is looked for
-_SUMMARY = re.compile(
-    r"((grand |sub-? ?)?totals?|totale?|gesamt|summe|sum|mean|average|overall)\s*:?", re.I
-)
 
 
 @dataclass
@@ -115,15 +113,22 @@ def to_frame(grid: Grid, options: ReadOptions, keep_empty_rows: bool) -> pd.Data
     decimal = grid.decimal or decimal_mark(texts, options, grid.delimiter)
     converter = Converter(options, grid.delimiter, decimal, positions)
     names = [header_name(cell) for cell in grid.header]
+    for name in options.as_text or ():
+        if name not in names:
+            raise OptionError(
+                f"as_text names {name!r}, which is no column.{suggestion(name, names)}"
+            )
     columns = [
         _without_marks(converter.convert(name, each) if isinstance(each, Cells) else each, options)
         for name, each in zip(names, columns, strict=True)
     ]
     filled = _filled_rows(columns, len(positions))
     if options.footer_rows != 0 and not keep_empty_rows:
-        _refuse_totals(columns, np.flatnonzero(filled), positions, options.footer_rows or 0)
+        refuse_totals(columns, np.flatnonzero(filled), positions, options.footer_rows or 0)
     named = _named_columns(names, columns, options)
     frame = pd.DataFrame(named, copy=False)
+    if converter.as_written:
+        frame.attrs[AS_WRITTEN] = json.dumps(converter.as_written)
     if len(frame) != end:
         frame.index = pd.Index(positions)
     if keep_empty_rows:
@@ -177,39 +182,6 @@ def _without_marks(column: Any, options: ReadOptions) -> Any:
     series = pd.Series(column, copy=False)
     marked = series.isin([*options.missing, *codes])
     return series.mask(marked).array if marked.any() else column
-
-
-def _refuse_totals(columns: list[Any], filled: Ints, positions: Ints, footer_rows: int) -> None:
-    """Refuse a last row of numbers that is labelled as a summary, or sums the rows above."""
-
-    def counts(cell: Any) -> bool:  # a row without such a cell is a note
-        if isinstance(cell, str):
-            return bool(_SUMMARY.fullmatch(cell))
-        return isinstance(cell, float) and np.isfinite(cell)
-
-    rows = (row for row in filled[2:][-10:][::-1] if any(counts(each[row]) for each in columns))
-    if (last := next(rows, None)) is None:
-        return
-    sums, others, reason = 0, 0, None
-    for column in columns:
-        cell = column[last]
-        if isinstance(cell, str) and _SUMMARY.fullmatch(cell):
-            if "total" in cell.lower() or pd.Series(column).isin([cell]).sum() == 1:
-                reason = f"is labelled {cell!r}"
-        elif isinstance(cell, float) and cell and np.isfinite(cell) and others <= sums + 3:
-            above = pd.to_numeric(column[:last], errors="coerce")
-            if np.count_nonzero(above := above[np.isfinite(above)]) > 3:
-                with np.errstate(over="ignore"):
-                    equal = abs(above.sum() - cell) <= 1e-5 * abs(cell)
-                sums, others = sums + equal, others + (not equal)
-    if reason is None and sums >= max(2, others):
-        reason = "holds the sums of the rows above"
-    if reason:
-        footer_rows += int(np.sum(filled >= last))
-        raise DataError(
-            f"Row {positions[last] + 1} {reason}. Use {option('footer_rows', footer_rows)} to end "
-            f"the table above it, or {option('footer_rows', 0)} if it is data."
-        )
 
 
 def _named_columns(names: list[str], columns: list[Any], options: ReadOptions) -> dict[str, Any]:

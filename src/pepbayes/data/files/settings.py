@@ -32,6 +32,9 @@ class ReadOptions:
     missing: Sequence[str] | None = None
     """What marks a missing value beside an empty cell, such as -999. Replaces the usual list."""
 
+    as_text: Sequence[str] | None = None
+    """Columns of codes to keep as they are written, so that 250.1 and 250.10 differ."""
+
     sheet: str | int | None = None
     """A workbook's sheet, by name or by position from 1."""
 
@@ -39,7 +42,7 @@ class ReadOptions:
     """The row that holds the column names, from 1. By default it is looked for."""
 
     footer_rows: int | None = None
-    """How many rows of totals or notes end the table; 0 if the last row is data."""
+    """How many rows of totals or notes end the table; 0 if every row is data."""
 
     rename_duplicates: bool = False
     """Read columns that share the name x as x, x.1, x.2 and so on."""
@@ -71,6 +74,8 @@ class ReadOptions:
         if self.missing is not None:
             marks = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
             object.__setattr__(self, "missing", tuple(str(mark).strip() for mark in marks))
+        if isinstance(self.as_text, str):
+            object.__setattr__(self, "as_text", (self.as_text,))
         if self.header_row is not None:
             check_count("header_row", self.header_row)
         if self.footer_rows is not None:
