@@ -19,7 +19,7 @@ from pepbayes.gaussian.engine import GaussianEngine
 from pepbayes.gaussian.evidence import uses_training_rows
 from pepbayes.options import check_choice
 from pepbayes.parallel import Workers
-from pepbayes.priors import Prior
+from pepbayes.priors import DEFAULT_PRIORS, Prior
 from pepbayes.progress import announce_compilation, duration
 from pepbayes.results import nested
 from pepbayes.results.fit import Fit
@@ -33,7 +33,6 @@ from pepbayes.space.terms import Term, find_terms
 
 Method = Literal["auto", "enumerate", "mcmc"]
 
-DEFAULT_PRIORS = {"gaussian": "pep", "binomial": "dr-pep", "poisson": "cr-pep"}
 COMPARED_PRIORS = {
     "gaussian": ("pep", "intrinsic", "g", "hyper-g", "robust", "bic"),
     "binomial": ("dr-pep", "cr-pep", "dr-pep-hyper-delta", "dr-pep-hyper-delta-n", "bic"),

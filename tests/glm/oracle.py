@@ -29,13 +29,14 @@ def information(family, x, w, beta):
 
 
 def supremum(family, x, w, z, steps=40):
-    """L(z) for each row of z, by Newton steps that move no eta_i by more than 2."""
+    """L(z) for each row of z, by Newton steps that move no eta_i by more than 2, or half."""
     beta = np.zeros((len(z), x.shape[1]))
     for _ in range(steps):
         gradient = (z - w * mean_and_variance(family, beta @ x.T)[0]) @ x
         curvature = information(family, x, w, beta) + 1e-11 * np.eye(x.shape[1])
         step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
-        beta += step / np.maximum(1, np.abs(step @ x.T).max(axis=1, keepdims=True) / 2)
+        moves = np.abs(step @ x.T) / np.maximum(2, np.abs(beta @ x.T) / 2)
+        beta += step / np.maximum(1, moves.max(axis=1, keepdims=True))
     return likelihood(family, x, w, z, beta)
 
 
@@ -70,13 +71,13 @@ def joint_prior(family, w, imaginary, prior):
     return delta, table + log_mass[:, None]
 
 
-def log_evidence(family, x, y, w, prior, most_count=36):
+def log_evidence(family, x, y, w, prior, most_count=36, steps=40):
     """log m(y) up to a constant that all models share; x includes the intercept."""
     imaginary = every_data_set(family, w, most_count)
     delta, table = joint_prior(family, w, imaginary, prior)
-    alone = supremum(family, x, w, imaginary)
+    alone = supremum(family, x, w, imaginary, steps)
     for row, d in zip(table, delta, strict=True):
-        joint = supremum(family, x, w, (d * y + imaginary) / (1 + d))
+        joint = supremum(family, x, w, (d * y + imaginary) / (1 + d), steps)
         row += (1 + 1 / d) * joint - alone / d - x.shape[1] / 2 * np.log1p(d)
     return logsumexp(table)
 

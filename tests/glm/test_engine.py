@@ -1,11 +1,13 @@
 """What users meet: known cases, invariances, notes and refusals."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from pepbayes.errors import DataError, OptionError, PepBayesError
-from tests.glm.problems import problem, select, simulated
+from tests.glm.problems import by_bits, problem, select, simulated
 from tests.support import case, public
 
 THREE = "y ~ x1 + x2 + x3"
@@ -157,3 +159,35 @@ def test_the_default_is_close_to_bic():
     default, bic = (select("type ~ .", public("pima"), "binomial", p) for p in (None, "bic"))
     np.testing.assert_allclose(default.inclusion, bic.inclusion, atol=0.002)
     assert default.details["algorithm"] == "deterministic"
+
+
+RATES = problem("poisson", [[0], [1]], [3000, 9000], 1e5)
+
+
+@pytest.mark.parametrize(("prior", "share"), [("cr-pep", 25), ("g", 33)])
+def test_strong_shrinkage_is_named_with_its_size_and_remedies_that_work(prior, share):
+    fit = select(*RATES, prior)
+    text = note(fit, "shrinks")
+    assert f"about {share}%" in text
+    assert 1 - fit.average().mean[1] / np.log(3) == pytest.approx(share / 100, abs=0.02)
+    remedies = re.findall("'([^' ]+)'", text)
+    assert len(remedies) == 2
+    for remedy in remedies:
+        fit = select(*RATES, remedy)
+        assert note(fit, "shrinks") is None
+        assert fit.average().mean[1] == pytest.approx(np.log(3), abs=0.005)
+
+
+def test_ordinary_data_get_no_note_on_shrinkage():
+    assert note(select(*simulated("poisson", 100, 3)), "shrinks") is None
+
+
+@pytest.mark.parametrize("prior", ["bic", "aic", "g", "hyper-g", "hyper-g-n", "robust"])
+def test_a_saturated_model_of_counts_is_allowed(prior):
+    y = np.array([30, 90])
+    gain, Q = y @ np.log(y / 60), np.log(3) ** 2 / (1 / y).sum()
+    known = {"bic": gain - np.log(2) / 2, "aic": gain - 1, "g": gain - np.log(3) / 2 - Q / 6}
+    log_bf = by_bits(select(*problem("poisson", [[0], [1]], y, 10.0), prior))[0][1]
+    assert gain - 5 < log_bf < gain or prior == "g"
+    if prior in known:
+        assert log_bf == pytest.approx(known[prior], abs=1e-6)

@@ -82,13 +82,39 @@ def draw_coefficients(
 def _find_mode(data: Data, at: Slicer, columns: Ints, power: float) -> float:
     """Set the centre and curvature for the response work.z; return how far from normal it is.
 
+    A far row makes J huge where its slope is nearly 0, which gives a second mode: high but narrow.
+    J cancels the curvature, so a mode's mass is about exp(power l), and one is drawn by that.
+    """
+    work, d = at.work, len(columns)
+    for i in range(len(data.y)):
+        at.z[i] = work.z[i]
+    log_total, roughness = -np.inf, 0.0
+    for start in range(2 if data.reach > 0 else 1):
+        own_roughness = _firth(data, at, columns, power, data.near if start else data.w)
+        rows.moments(data.poisson, work.eta, data.w, work.spare[0], work.mean, work.v)
+        log_mass = power * (rows.dot(at.z, work.eta) - rows.total(work.spare[0]))
+        log_total = np.logaddexp(log_total, log_mass)
+        if start == 0 or uniform(at.random) < math.exp(log_mass - log_total):
+            roughness = own_roughness
+            for j in range(d):
+                at.centre[j] = work.beta[j]
+                for k in range(j + 1):
+                    at.factor[j, k] = math.sqrt(power) * work.factor[j, k]
+    # Leverages at the mode do not show the wall that an outlying row puts near it.
+    return min(max(roughness, 0.5 if data.reach > 0 else 0.0), 1e3)
+
+
+@pasted
+def _firth(data: Data, at: Slicer, columns: Ints, power: float, first: Floats) -> float:
+    """Climb to a mode, from leverages in proportion to `first`, and return its roughness.
+
     At the mode, J acts as h_i / 2 more events in row i, and h_i more trials, with h the leverages
     (Firth 1993). The roughness is the sum of h_i var(eta_i), about d^2 over the information.
     """
     work, d, n = at.work, len(columns), len(data.y)
     variance, leverage, roughness = work.spare[2], work.spare[3], 0.0
     for i in range(n):
-        at.z[i], leverage[i] = work.z[i], d * data.w[i] / data.W
+        leverage[i] = d * first[i] / data.W
     for attempt in range(6):
         for i in range(n):
             work.z[i] = at.z[i] + leverage[i] / (2 * power)
@@ -97,15 +123,11 @@ def _find_mode(data: Data, at: Slicer, columns: Ints, power: float) -> float:
         _fill_variances(data, at, columns, variance)
         roughness = 0.0
         for i in range(n):
-            leverage[i] = work.v[i] * variance[i]
+            leverage[i] = min(work.v[i] * variance[i], 1.0)
             roughness += leverage[i] * variance[i] / power
         if attempt > 0 and roughness < 0.5:
             break
-    for j in range(d):
-        at.centre[j] = work.beta[j]
-        for k in range(j + 1):
-            at.factor[j, k] = math.sqrt(power) * work.factor[j, k]
-    return min(roughness, 1e3)
+    return roughness
 
 
 @routine

@@ -28,6 +28,7 @@ _MOST_DRAWS = 2**15
 _FEWEST_SCORED, _MOST_SCORED = 64, 256
 _MOST_WEIGHED = 2**15  # models that enter the errors
 _NEGLIGIBLE = 1e-5
+_MORE_DRAWS = (3, 12)  # in further rounds of the check, as multiples of the first
 
 
 def _measure(
@@ -66,24 +67,28 @@ def check(evidence: PEPEvidence, found: Candidates, job: Job) -> Check:
     extreme = listed[[-1, int(widths(data, found.models[listed]).argmax())]]
     count = 6 if evidence.score.nodes > 1 else 2 if len(data.y) < 2000 else 1
     chosen, gaps = _measure(evidence, found, [probable, extreme], count, "check", job)
-    others, allowed = np.isin(chosen, probable) & (chosen != ranked[0]), _allowed(found, job)
+    others = np.isin(chosen, probable) & (chosen != ranked[0])
+    allowed, precision = _allowed(found, job), settings.precision
     # Where only noise stands in the way, more draws for these few cost less than draws for all.
-    for more in (0, 3 * count, 12 * count)[: 3 if len(found.models) > 4 * len(chosen) else 1]:
-        if more:
-            gaps.extend(more, np.ones(len(chosen), np.bool_))
+    further_rounds = list(_MORE_DRAWS) if len(found.models) > 4 * len(chosen) else []
+    while True:
         values = gaps.estimates()
         against_reference = values - values[:, chosen == 0]
         gap, noise = np.abs(against_reference[0]), jackknife_error(against_reference[1:])
         against_best = values[:, others] - values[:, :1]
         squares = np.array([against_best[0], jackknife_error(against_best[1:])]) ** 2
-        seen, chance = squares.sum(axis=1) / max(others.sum(), 1)
+        square_gap, square_noise = squares.sum(axis=1) / max(others.sum(), 1)
         # An inclusion probability is off by at most spread * sqrt(p (1 - p)), by Cauchy-Schwarz.
-        spread = float(np.sqrt(seen + chance))
-        plausible = (gap - 2 * noise).max() <= allowed
-        passed = plausible and noise.max() <= 2 * allowed and spread <= 2 * settings.precision
-        passed = passed and seen - chance <= settings.precision**2
-        if passed or not plausible or seen - 4 * chance > settings.precision**2:
+        spread = float(np.sqrt(square_gap + square_noise))
+
+        probable_models_agree = square_gap - square_noise <= precision**2
+        bayes_factors_agree = (gap - 2 * noise).max() <= allowed
+        noise_is_small = noise.max() <= 2 * allowed and spread <= 2 * precision
+        passed = probable_models_agree and bayes_factors_agree and noise_is_small
+        clearly_off = not bayes_factors_agree or square_gap - 4 * square_noise > precision**2
+        if passed or clearly_off or not further_rounds:
             break
+        gaps.extend(further_rounds.pop(0) * count, np.ones(len(chosen), np.bool_))
     error = np.where(chosen == 0, spread, np.hypot(gap, noise))
     return Check(
         bool(passed),

@@ -8,6 +8,10 @@ With s1 the mean of s under the null table, the fit L to z = (delta y + s1 w/W) 
     m(y) ~ sum of exp(base(delta, s) + clip(gain, 0, L(y) - L_0(S))) (2 + delta)^(-k/2)
 
 where v(s) is the variance of one trial or unit of exposure given s.
+
+No Gaussian describes a far row, whose y* must nearly equal its y for a slope to survive. There
+z = y, the row is left out of m and Q, and the gain gets log E exp((y* - y) t) under the null
+model at s, with t = (eta - link(S1)) / (1 + delta).
 """
 
 from __future__ import annotations
@@ -19,8 +23,20 @@ import numpy as np
 
 from pepbayes.arrays import Floats, Ints
 from pepbayes.glm import rows, scoring
+from pepbayes.glm.compiled import routine
 from pepbayes.glm.data import Data
-from pepbayes.glm.fit import CELLS, TOLERANCE, Work, blend, fit, link, null_fit
+from pepbayes.glm.fit import (
+    CELLS,
+    TOLERANCE,
+    Work,
+    blend,
+    blend_near,
+    cumulant,
+    far_rows,
+    fit,
+    link,
+    null_fit,
+)
 from pepbayes.glm.logs import shares
 from pepbayes.glm.null import Powers, null_table
 from pepbayes.jit import implements
@@ -43,20 +59,34 @@ def table(data: Data, nodes: Powers) -> Table:
     return Table(nodes.delta, s1, s, base, v)
 
 
+@routine
+def _far_gain(data: Data, eta: Floats, pull: float, origin: float, a: float) -> float:
+    """log E exp((y* - y) t) over the far rows, if y* has the natural parameter a; at most 0."""
+    value, flat = far_rows(data, eta, a - pull * origin, pull), cumulant(data, a)
+    for i in range(len(eta)):
+        if data.near[i] == 0:
+            value -= data.w[i] * flat - pull * origin * data.y[i]
+    return min(value, 0.0)
+
+
 @implements(scoring.log_evidence, Table)
 def _score(rule: Table, data: Data, work: Work, columns: Ints, node: int, memo: Floats) -> float:
     delta, s1, s, v = rule.delta[node], rule.s1[node], rule.s[node], rule.v[node]
-    blend(work, delta / (1 + delta), data.y, s1 / data.W / (1 + delta), data.w)
-    S1 = (delta * data.S + s1) / (1 + delta)
+    pull = 1 / (1 + delta)
+    blend_near(data, work, delta * pull, s1 / data.W * pull)
+    S1 = rows.total(work.z)
     L = fit(data, work, columns, 0, TOLERANCE * min(delta, 1.0))
-    m = rows.dot(data.w, work.eta) / data.W
+    origin, near = link(data, S1), rows.total(data.near) if data.reach > 0 else data.W
+    m = rows.dot(data.near, work.eta) / near if near > 0 else origin
     level = (1 + 1 / delta) * (L - null_fit(data, S1))
-    slope = (m - link(data, S1)) / delta
-    bend = rows.spread(work.eta, data.w, m) * (1 + delta) / (2 * delta**2 * (2 + delta))
+    slope = (m - origin) / delta
+    bend = rows.spread(work.eta, data.near, m) * (1 + delta) / (2 * delta**2 * (2 + delta))
 
     gain, highest = work.cells, 0.0
     for i in range(len(s)):
         gain[i] = level + (s[i] - s1) * slope + v[i] * bend
+        if near < data.W:
+            gain[i] += _far_gain(data, work.eta, pull, origin, link(data, s[i]))
         highest = max(highest, gain[i])
     # l(y) at this fit is a floor under L(y), and mostly shows that the cap needs no fit.
     cap = L + rows.dot(data.y, work.eta) - rows.dot(work.z, work.eta) - null_fit(data, data.S)

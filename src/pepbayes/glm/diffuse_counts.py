@@ -17,7 +17,7 @@ from scipy.special import gammaln
 from pepbayes.arrays import Floats, Ints
 from pepbayes.glm.data import Data
 from pepbayes.glm.fit import fit_columns
-from pepbayes.glm.imaginary import Imaginary
+from pepbayes.glm.imaginary import UNTILTED_SHARE, Imaginary
 from pepbayes.glm.logs import log_sum, pick
 from pepbayes.glm.polygon import Polygon, empty_polygon, invert, normalise
 from pepbayes.jit import kernel, part
@@ -38,18 +38,29 @@ class DiffuseProposal:
 
     def __init__(self, data: Data, delta: float, anchor: Ints) -> None:
         self._data, self._delta = data, delta
-        theta = np.log(data.w * data.S / data.W)
+        theta, far = np.log(data.w * data.S / data.W), data.near == 0
+        if far.any():  # start where their y* is 0 if the slopes need that
+            own = np.log(data.w) + fit_columns(data, anchor, data.y).eta
+            theta[far] = np.minimum(theta, own.clip(-_DEPTH * delta))[far]
         for _ in range(_MOST_ROUNDS):
             self.mean = _means(theta, delta)
+            self.mean[far & (theta < -delta)] = 0
             joint = fit_columns(data, anchor, (delta * data.y + self.mean) / (1 + delta)).eta
             alone = fit_columns(data, anchor, self.mean).eta
             miss = np.log(data.w * self.mean.sum() / data.W) + joint - alone - theta
             if (self.mean * miss**2).sum() < 0.01 * delta:  # about the variance that it adds
                 break
-            theta = theta + miss / 2
-        self._theta, self._shifts, self._chances = theta, np.zeros(1), np.ones(1)
+            theta = np.where(far, (theta + miss / 2).clip(-_DEPTH * delta), theta + miss / 2)
+        shifts, chances = np.zeros(1), np.ones(1)
         if (shape := self.mean.sum() / delta + 0.5) < _SKEWED_SHAPE:
-            self._shifts, self._chances = _SHIFTS / math.sqrt(shape), _CHANCES_OF_SHIFTS
+            shifts, chances = _SHIFTS / math.sqrt(shape), _CHANCES_OF_SHIFTS
+        self._theta = theta
+        self._chances: Floats = chances
+        self._shifts = np.outer(shifts, np.ones(len(theta)))
+        if far.any():  # other models need the counts that the anchor rules out
+            untilt = far * (np.log(data.w * self.mean.sum() / data.W) - theta)
+            self._shifts = np.vstack([self._shifts, self._shifts + untilt])
+            self._chances = np.kron([1 - UNTILTED_SHARE, UNTILTED_SHARE], chances)
 
     def draw(self, nodes: Ints, quantiles: Floats, random: np.random.Generator) -> Imaginary:
         """As many data sets as there are `nodes`: delta is fixed; `quantiles` pick the shifts."""
@@ -63,7 +74,7 @@ class DiffuseProposal:
             log_mass[k] = _draw_counts(theta, data.w, delta, polygon, draws, y, log_weight)
         # Weigh each data set as a draw from the whole mixture, not from its own shift.
         power = y.sum(axis=1) / delta
-        log_chance = shifts * power[:, None] - log_mass
+        log_chance = np.einsum("ji,ki->jk", y, shifts) / delta - log_mass
         log_weight += log_chance[np.arange(len(y)), shifted] - log_sum(log_chance + np.log(chances))
         log_weight += gammaln(power + 0.5) + (power + 0.5) * math.log(delta / data.W)
         return Imaginary(np.full(len(nodes), delta), y, log_weight)
@@ -71,7 +82,8 @@ class DiffuseProposal:
 
 def _means(theta: Floats, delta: float) -> Floats:
     """The mean of each count. Its logarithm is close to linear in theta, so it is interpolated."""
-    grid = np.linspace(theta.min(), theta.max(), _MEANS_TABULATED)
+    even = np.linspace(0, 1, _MEANS_TABULATED)
+    grid = np.union1d(theta.min() + even * np.ptp(theta), np.quantile(theta, even))
     means = np.empty(len(grid))
     _fill_means(grid, delta, empty_polygon(_KNOTS, True), means)
     return np.exp(np.interp(theta, grid, np.log(means + 1e-100)))

@@ -19,7 +19,8 @@ from pepbayes.glm.laplace import laplace
 from pepbayes.glm.logs import pick
 from pepbayes.glm.posterior import posterior
 from pepbayes.glm.scoring import Separated
-from pepbayes.priors import ConditionalPEP, Criterion, Prior, describe
+from pepbayes.glm.shrinkage import shrinkage_note
+from pepbayes.priors import DEFAULT_PRIORS, ConditionalPEP, Criterion, Prior, describe
 from pepbayes.search.engine import Job
 from pepbayes.search.listing import seconds_to_list
 from pepbayes.search.outcome import BATCHES, Mixture, Outcome, Posterior
@@ -38,9 +39,9 @@ def most_columns(design: Design, prior: Prior) -> int:
     """The most columns, with the intercept, of a model. Refuses a prior that the family lacks."""
     check_prior(design.family, prior)
     rows = len(design.y)
-    if isinstance(prior, ConditionalPEP):
+    if isinstance(prior, ConditionalPEP) or design.family == "poisson":
         return rows
-    return min(rows, int(design.weights.sum() if design.family == "binomial" else rows) - 1)
+    return min(rows, int(design.weights.sum()) - 1)  # a column for each trial always separates
 
 
 class GLMEngine:
@@ -102,6 +103,7 @@ class GLMEngine:
         found = [
             *notes.on_fit(self.design, data, units, self.space, outcome.models[0]),
             notes.dependence(data, self.design, units),
+            shrinkage_note(source, outcome.models[0], job.settings.generator("shrinkage")),
             _BIAS_OF_POISSON_DR if pep and pep.rough else None,
         ]
         return replace(outcome, notes=(*filter(None, found), *outcome.notes))
@@ -145,8 +147,7 @@ class GLMEngine:
             raise self._refusal(error.args[0], "gives no coefficients") from None
 
     def _refusal(self, model: Ints, failure: str) -> DataError:
-        data = self._prepared[0]
-        nearest = "cr-pep" if data.poisson else "dr-pep"
+        data, nearest = self._prepared[0], DEFAULT_PRIORS[self.design.family]
         return DataError(
             f"{notes.separation(data, self.space, model)} The prior {describe(self.prior)!r} "
             f"rests on that estimate, and so {failure}. Use {nearest!r}, which does not."

@@ -19,6 +19,7 @@ from pepbayes.glm.laplace import Laplace
 from pepbayes.glm.logs import log_sum, pick
 from pepbayes.glm.scoring import node_scores
 from pepbayes.priors import (
+    DEFAULT_PRIORS,
     PCEP,
     PEP,
     Benchmark,
@@ -44,7 +45,7 @@ _ONE_CHUNK = 64  # models that `score_models` would keep together, so that the r
 
 def check_prior(family: Family, prior: Prior) -> None:
     """Refuse a prior that does not exist for the family, and name the nearest that does."""
-    default = "dr-pep" if family == "binomial" else "cr-pep"
+    default = DEFAULT_PRIORS[family]
     linear_only = {
         Intrinsic: f"'{default}(delta=1)', the expected-posterior prior",
         PEP: repr(default),
@@ -120,6 +121,7 @@ class PEPEvidence:
         delta = self.powers.delta
         if self.rough:
             mean = DiffuseProposal(data, delta[0], np.arange(1)).mean
+            mean = np.where(data.near > 0, mean, data.y)
             self.score = Score(Imaginary(delta, mean[None], np.zeros(1)), data)
         else:
             self.score = Score(deterministic.table(data, self.powers), data, len(delta), _DEPTH)

@@ -4,6 +4,11 @@
 
 z need not be whole, and may be separated or all zero. Then beta diverges while l converges, so
 convergence is judged on l alone.
+
+A row with an outlying value can hold nearly all the curvature while its own fit becomes perfect.
+The Newton decrement then dips to about the other rows' gradient over its distance, long before the
+top. So the tolerance falls with that distance, except where the curvature is singular to rounding,
+as it becomes under separation.
 """
 
 from __future__ import annotations
@@ -14,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pepbayes.arrays import Floats, Ints
+from pepbayes.errors import DataError
 from pepbayes.glm import rows
 from pepbayes.glm.compiled import pasted, routine
 from pepbayes.glm.data import Data
@@ -22,10 +28,15 @@ from pepbayes.jit import kernel
 TOLERANCE = 1e-7  # on the Newton decrement, which is twice the distance from the supremum
 DEPENDENT = 1e-12  # the share of a column's sum of squares that the others must leave
 CELLS = 128
-_MOST_STEPS = 200
-_LONGEST_STEP = 20.0
+_MOST_STEPS = 5000  # with halvings
+_LONGEST_STEP = 20.0  # or the largest coefficient, so that a distant top takes few steps
+_LEAST_GRADIENT = 1e-3  # per spread, that an outlying row may not hide
 _LEAST_PIVOT = 1e-14
 _LARGEST_GUESS = 12.0
+_NO_CONVERGENCE = (
+    "A model's fit did not converge. Look for columns with extreme values, or that are nearly "
+    "dependent, and transform or drop them."
+)
 
 
 class Work(NamedTuple):
@@ -62,6 +73,12 @@ def link(data: Data, total: float) -> float:
     if data.poisson:
         return math.log(max(total, 1e-9) / data.W)
     return math.log(max(total, 1e-9) / max(data.W - total, 1e-9))
+
+
+@routine
+def cumulant(data: Data, eta: float) -> float:
+    """b(eta)."""
+    return math.exp(eta) if data.poisson else max(eta, 0.0) + math.log1p(math.exp(-abs(eta)))
 
 
 @routine
@@ -121,12 +138,12 @@ def _evaluate(
     b, residual, eta, z, mean, v = work.spare[0], work.spare[1], work.eta, work.z, work.mean, work.v
     rows.combine(data.x, columns, work.beta, eta)
     rows.moments(data.poisson, eta, w, b, mean, v)
-    linear, cumulant, pulled = rows.dot(z, eta), rows.total(b), 0.0
+    linear, total_b, pulled = rows.dot(z, eta), rows.total(b), 0.0
     if pull > 0:
         theta, v_theta = work.spare[2], work.spare[3]
         for i in range(len(z)):
             theta[i] = shift + pull * eta[i]
-        rows.moments(data.poisson, theta, w, b, residual, v_theta)
+        rows.moments(data.poisson, theta, data.near, b, residual, v_theta)
         pulled = rows.total(b)
         for i in range(len(z)):
             residual[i] = z[i] - mean[i] + pull * residual[i]
@@ -136,7 +153,7 @@ def _evaluate(
             residual[i] = z[i] - mean[i]
     for j in range(len(columns)):
         work.gradient[j] = rows.dot(data.x[columns[j]], residual)
-    return linear - cumulant + pulled, 1e-13 * (abs(linear) + cumulant + pulled)
+    return linear - total_b + pulled, 1e-13 * (abs(linear) + total_b + pulled)
 
 
 @routine
@@ -151,7 +168,7 @@ def climb(
     shift: float,
     pull: float,
 ) -> float:
-    """The supremum of l(work.z; beta), plus sum_i w_i b(shift + pull eta_i) if pull > 0.
+    """The supremum of l(work.z; beta), plus w_i b(shift + pull eta_i) in near rows if pull > 0.
 
     The search starts from `guess`, whose intercept is measured from that of the null model for
     a response that sums to `total`, and updates it.
@@ -161,6 +178,8 @@ def climb(
         beta[j] = guess[columns[j]]
     beta[0] += origin
     hopeless = -np.inf if pull > 0 else null_fit(data, total) - 10 - 2 * d
+    strict = min(tolerance, _LEAST_GRADIENT / data.reach) if data.reach > 0 else tolerance
+    singular = False
     value, decrement = -np.inf, 0.0
     for attempt in range(_MOST_STEPS):
         reached, rounding = _evaluate(data, work, columns, w, shift, pull)
@@ -176,19 +195,21 @@ def climb(
         # Close to the top, the last curvature serves and the costliest pass is saved.
         value, before = reached, decrement
         decrement = _newton_step(work, d) if before > 0 else np.inf
-        if decrement > min(tolerance, 1e-3 * before):
+        if decrement > min(strict, 1e-3 * before):
             rows.cross_products(data.x, columns, work.v, work.factor)
-            cholesky(work.factor, d)
+            singular = cholesky(work.factor, d) < d
             decrement = _newton_step(work, d)
-        if decrement <= tolerance:
+        if decrement <= (tolerance if singular else strict):
             value += decrement / 2
             break
-        longest = _LONGEST_STEP
+        allowed, longest = _LONGEST_STEP, 0.0
         for j in range(d):
-            longest = max(longest, abs(step[j]))
+            allowed, longest = max(allowed, abs(beta[j])), max(longest, abs(step[j]))
         for j in range(d):
-            step[j] *= _LONGEST_STEP / longest
+            step[j] *= allowed / max(allowed, longest)
             beta[j] += step[j]
+    else:
+        raise DataError(_NO_CONVERGENCE)
     largest = abs(beta[0] - origin)
     for j in range(1, d):
         largest = max(largest, abs(beta[j]))
@@ -212,6 +233,23 @@ def blend(work: Work, share: float, first: Floats, other_share: float, other: Fl
         work.z[i] = share * first[i] + other_share * other[i]
 
 
+@routine
+def blend_near(data: Data, work: Work, share: float, rate: float) -> None:
+    """Set z = share y + rate w in near rows, and z = y in far ones."""
+    for i in range(len(data.y)):
+        work.z[i] = share * data.y[i] + rate * data.w[i] if data.near[i] > 0 else data.y[i]
+
+
+@routine
+def far_rows(data: Data, eta: Floats, shift: float, pull: float) -> float:
+    """The sum over far rows of w_i b(shift + pull eta_i) - pull eta_i y_i."""
+    value = 0.0
+    for i in range(len(eta) if data.reach > 0 else 0):
+        if data.near[i] == 0:
+            value += data.w[i] * cumulant(data, shift + pull * eta[i]) - pull * eta[i] * data.y[i]
+    return value
+
+
 @pasted
 def rank(data: Data, work: Work, columns: Ints) -> int:
     """The number of linearly independent columns."""
@@ -225,15 +263,22 @@ def rank(data: Data, work: Work, columns: Ints) -> int:
 def fit_likelihood(data: Data, work: Work, columns: Ints) -> tuple[float, bool]:
     """L(work.z), and whether z is separated, so that no beta attains it.
 
-    Under separation each step still moves some eta_i by about 1, however little l gains.
+    It is separated if some direction of beta moves only rows that are fitted perfectly, at the
+    edge of their range: that is, if the other rows have a lower rank.
     """
-    value = fit(data, work, columns, 1, max(1e-8, 1e-12 * data.S))
-    moves = work.spare[0]
-    rows.combine(data.x, columns, work.step, moves)
-    longest = 0.0
-    for i in range(len(moves)):
-        longest = max(longest, abs(moves[i]))
-    return value, longest > 0.5
+    tolerance = max(1e-8, 1e-12 * data.S)
+    value = fit(data, work, columns, 1, tolerance)
+    z, others, count = work.z, work.spare[0], 0
+    for i in range(len(z)):
+        at_edge = z[i] == 0 or (z[i] == data.w[i] and not data.poisson)
+        perfect = at_edge and abs(z[i] - work.mean[i]) < 100 * tolerance
+        others[i] = 0.0 if perfect else data.w[i]
+        count += not perfect
+    if count == len(z):
+        return value, False
+    rows.cross_products(data.x, columns, others, work.factor)
+    rank_of_others = min(cholesky(work.factor, len(columns)), count)
+    return value, rank_of_others < rank(data, work, columns)
 
 
 class Fit(NamedTuple):

@@ -12,20 +12,36 @@ M R has a saddle point, at which y* has the natural parameters
 
 So a is drawn from close to J(a) exp(Phi(a) - W b(a) / psi), and each y*_i from its own binomial or
 Poisson law at theta_i. The weights are exact, and stay even whatever the totals and delta.
+
+Far rows give Phi a second peak, with a slope of nearly 0, so the saddle point is sought with y* = y
+there. Their tilt can make that certain, and so some data sets are drawn without it.
 """
 
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from pepbayes.arrays import Floats, Ints
 from pepbayes.glm import rows, scoring
 from pepbayes.glm.compiled import pasted, routine
 from pepbayes.glm.data import Data
-from pepbayes.glm.fit import TOLERANCE, Work, blend, climb, fit, link, work_space
+from pepbayes.glm.fit import (
+    TOLERANCE,
+    Work,
+    blend,
+    blend_near,
+    climb,
+    cumulant,
+    far_rows,
+    fit,
+    link,
+    work_space,
+)
 from pepbayes.glm.null import Powers
 from pepbayes.glm.polygon import Polygon, empty_polygon, invert, normalise
 from pepbayes.jit import hot_part, implements, kernel
@@ -33,6 +49,7 @@ from pepbayes.jit import hot_part, implements, kernel
 _MOST_KNOTS = 128
 _DEPTH = 14.0  # how far below its peak, in logs, the density of a is followed
 _MISFIT = 2e-3  # the share of the mass that one side of the polygon may misplace
+UNTILTED_SHARE = 0.3  # of data sets, in far rows
 
 
 class Imaginary(NamedTuple):
@@ -82,20 +99,31 @@ class Proposal:
         work = work_space(data, len(self._anchor))
         theta, mean = np.empty((2, len(nodes), len(data.y)))
         log_weight = log_mass[nodes] + (math.log(data.W) / 2 if data.poisson else 0.0)
+        level = np.empty(len(nodes))
         order = np.lexsort((quantiles, nodes))  # neighbours start each other's fits
         for draws in np.split(order, np.flatnonzero(np.diff(nodes[order])) + 1):
             j = int(nodes[draws[0]])
             node = _Node(delta[j], psi[j], self._totals[j])
             polygon, knots = self._polygons.get(j) or (empty_polygon(_MOST_KNOTS, False), 0)
-            out = (theta, mean, log_weight)
+            out = (theta, mean, log_weight, level)
             knots = _aim(data, work, self._anchor, node, polygon, knots, draws, quantiles, out)
             self._polygons[j] = polygon, knots
+        far = np.flatnonzero(data.near == 0)
+        if len(far):
+            untilted = random.random(len(nodes)) < UNTILTED_SHARE
+            rate = (np.exp if data.poisson else expit)(level[untilted])
+            mean[np.ix_(untilted, far)] = np.outer(rate, data.w[far])
         if data.poisson:
             y = random.poisson(mean).astype(float)
         elif len(data.w) == data.W:
             y = (random.random(mean.shape) < mean).astype(float)
         else:
             y = random.binomial(data.w.astype(np.int64), np.minimum(mean / data.w, 1)).astype(float)
+        if len(far):  # weigh each data set as a draw from the mixture of the two laws
+            b = np.exp if data.poisson else partial(np.logaddexp, 0)
+            tilt, flat = theta[:, far], level[:, None]
+            log_odds = (data.w[far] * (b(flat + tilt) - b(flat)) - tilt * y[:, far]).sum(axis=1)
+            log_weight -= np.logaddexp(np.log1p(-UNTILTED_SHARE), np.log(UNTILTED_SHARE) + log_odds)
         return Imaginary(delta[nodes], y, log_weight - np.einsum("ji,ji->j", theta, y))
 
 
@@ -109,12 +137,12 @@ def _aim(
     knots: int,
     draws: Ints,
     quantiles: Floats,
-    out: tuple[Floats, Floats, Floats],
+    out: tuple[Floats, Floats, Floats, Floats],
 ) -> int:
-    """For each draw fill theta - a/psi and the mean of y*, and add to the log weight all of it
-    that does not depend on y*. Builds the polygon of a if it has no knots, and returns their count.
+    """For each draw fill theta - a/psi, the mean of y* and a/psi, and add to the log weight what
+    does not depend on y*. Builds the polygon of a if it has no knots, and returns their count.
     """
-    tilts, means, log_weight = out
+    tilts, means, log_weight, levels = out
     if knots == 0:
         knots = _outline(data, work, anchor, node, polygon)
     for j in draws:
@@ -123,20 +151,16 @@ def _aim(
         theta, b = work.spare[2], work.spare[0]
         rows.moments(data.poisson, theta, data.w, b, means[j], work.v)
         log_weight[j] += _log_mixing(data, node, a) + rows.total(b) - log_density
+        levels[j] = a / node.psi
         for i in range(len(theta)):
-            tilts[j, i] = theta[i] - a / node.psi
+            tilts[j, i] = theta[i] - levels[j]
     return knots
-
-
-@hot_part
-def _cumulant(data: Data, a: float) -> float:
-    return math.exp(a) if data.poisson else max(a, 0.0) + math.log1p(math.exp(-abs(a)))
 
 
 @hot_part
 def _log_mixing(data: Data, node: _Node, a: float) -> float:
     """log J(a) - W b(a) / psi."""
-    b = _cumulant(data, a)
+    b = cumulant(data, a)
     return a / 2 - (0.0 if data.poisson else b) - data.W * b / node.psi
 
 
@@ -148,10 +172,10 @@ def _saddle(data: Data, work: Work, anchor: Ints, node: _Node, a: float) -> floa
     shift = share * a / node.psi
     theta = shift + pull * link(data, data.S)
     mean = math.exp(theta) if data.poisson else 1 / (1 + math.exp(-theta))
-    blend(work, share, data.y, 0.0, data.y)
+    blend_near(data, work, share, 0.0)
     total = share * data.S + pull * data.W * mean
     top = climb(data, work, anchor, data.w, work.guesses[0], total, 1e-4 * share, shift, pull)
-    return _log_mixing(data, node, a) + top / share
+    return _log_mixing(data, node, a) + (top + far_rows(data, work.eta, shift, pull)) / share
 
 
 @pasted

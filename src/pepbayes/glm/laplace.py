@@ -68,13 +68,23 @@ def _score(rule: Laplace, data: Data, work: Work, columns: Ints, node: int, memo
     rows.moments(data.poisson, work.eta, data.w, work.spare[0], work.mean, work.v)
     V = rows.total(work.v)
     Q = rows.spread(work.eta, work.v, rows.dot(work.v, work.eta) / V)
-    log_mean, size = 0.0 if k == 0 else -np.inf, len(work.cells)
-    for start in range(0, rule.g.shape[1] if k else 0, size):
+    log_intercept = math.log(2 * math.pi / V) / 2
+    if k == 0:
+        return L + log_intercept
+    log_mean, size = -np.inf, len(work.cells)
+    for start in range(0, rule.g.shape[1], size):
         g, log_weight = rule.g[k, start : start + size], rule.log_weight[k, start : start + size]
         for i in range(len(g)):
             work.cells[i] = log_weight[i] - Q / (2 * (1 + g[i]))
         log_mean = np.logaddexp(log_mean, rows.log_sum_exp(work.cells[: len(g)]))
-    return L + math.log(2 * math.pi / V) / 2 + log_mean
+    return L + log_intercept + log_mean
+
+
+def information_factor(data: Data, columns: Ints, eta: Floats) -> Floats:
+    """The lower Cholesky factor of X' diag(v) X."""
+    v = data.w * (np.exp(eta) if data.poisson else expit(eta) * expit(-eta))
+    x = data.x[columns]
+    return np.linalg.cholesky(np.einsum("ji,ki->jk", x * v, x))
 
 
 def draw(
@@ -88,9 +98,7 @@ def draw(
     found = fit_columns(data, columns, data.y)
     if found.separated:
         return None
-    v = data.w * (np.exp(found.eta) if data.poisson else expit(found.eta) * expit(-found.eta))
-    x, k = data.x[columns], len(columns) - 1
-    factor = np.linalg.cholesky(np.einsum("ji,ki->jk", x * v, x))
+    factor, k = information_factor(data, columns, found.eta), len(columns) - 1
     whitened = factor.T @ found.beta  # the centred intercept comes first
     g, shrinkage = np.full(count, np.inf), np.ones((k + 1, count))
     if len(rule.g):

@@ -8,7 +8,7 @@ from scipy.special import chdtrc, expit
 from pepbayes.arrays import Ints
 from pepbayes.data.design import Design
 from pepbayes.errors import listing
-from pepbayes.glm.data import Data, Units, columns_of
+from pepbayes.glm.data import Data, Units, centred, columns_of
 from pepbayes.glm.fit import DEPENDENT, Fit, fit_columns
 from pepbayes.search.rank import dependency_note
 from pepbayes.space.model_space import ModelSpace
@@ -55,7 +55,7 @@ def dependence(data: Data, design: Design, units: Units, count: int | None = Non
     if data.independent:
         return None
     names = [design.columns[j - 1] for j in units.position[1:count]]
-    columns = (data.x[1:count] * np.sqrt(data.w)).T
+    columns = centred(data, data.x[1:count])
     if note := dependency_note(columns, names, DEPENDENT):
         return note
     if len(design.y) > len(names) >= len(data.y):

@@ -28,10 +28,12 @@ def reweighted(
     scatter[fixed.weighed] = fixed.scatter
 
     weights, states = shares(gaps[:, visited]), trace.models
-    inclusion = _moved(outcome.inclusion, outcome.inclusion_error, states, weights)
-    size = _moved(outcome.size_prob, outcome.size_error, sizes(states)[:, None], weights)
+    inclusion, inclusion_error = _moved(outcome.inclusion, outcome.inclusion_error, states, weights)
+    size_prob, size_error = _moved(
+        outcome.size_prob, outcome.size_error, sizes(states)[:, None], weights
+    )
     with np.errstate(divide="ignore"):
-        log_odds = np.log(inclusion[0]) - np.log1p(-inclusion[0])
+        log_odds = np.log(inclusion) - np.log1p(-inclusion)
 
     log_factor = gaps[:, listed] - log_sum(gaps[:, visited])[:, None] + np.log(len(visited))
     factor = np.exp(log_factor[0].clip(None, 700))
@@ -40,11 +42,11 @@ def reweighted(
     order = np.argsort(-(found.log_posterior + fixed.gap)[listed], kind="stable")
     return replace(
         outcome,
-        inclusion=inclusion[0],
-        inclusion_error=inclusion[1],
+        inclusion=inclusion,
+        inclusion_error=inclusion_error,
         log_odds=log_odds,
-        size_prob=size[0] / size[0].sum(),
-        size_error=size[1],
+        size_prob=size_prob / size_prob.sum(),
+        size_error=size_error,
         models=outcome.models[order],
         log_bf=(outcome.log_bf + fixed.gap[listed])[order],
         log_bf_error=np.hypot(jackknife_error(gaps[1:, listed]), scatter[listed])[order],

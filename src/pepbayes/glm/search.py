@@ -11,6 +11,7 @@ from pepbayes.arrays import Floats, Ints
 from pepbayes.glm import correction
 from pepbayes.glm.candidates import Candidates
 from pepbayes.glm.correction import Check, Correction
+from pepbayes.glm.data import centred
 from pepbayes.glm.evidence import PEPEvidence, Score, apply
 from pepbayes.glm.importance import LEAST_EFFECTIVE_SHARE
 from pepbayes.glm.reweighting import reweighted
@@ -78,7 +79,7 @@ def sample_models(
         return apply(score, models, seconds * score.nodes, job) - reference
 
     rate = data.y / data.w - data.y.sum() / data.w.sum()
-    columns = (np.vstack([data.x[data.term_start[0] :], rate]) * np.sqrt(data.w)).T
+    columns = centred(data, np.vstack([data.x[data.term_start[0] :], rate]))
     run = partial(run_leg, score.rule, score.nodes, first_node, data)
     sweep = seconds * (space.n_free + 5)
     outcome = sampling.sample(space, Sampler(run, log_bf, columns, sweep, _LARGEST_START), job)

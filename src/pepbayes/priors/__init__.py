@@ -23,6 +23,7 @@ __all__ = [
     "AIC",
     "BIC",
     "CRPEP",
+    "DEFAULT_PRIORS",
     "DRPEP",
     "EP",
     "NAMED",
@@ -67,6 +68,7 @@ NAMED: dict[str, "partial[Any]"] = {
     "bic": partial(BIC),
     "aic": partial(AIC),
 }
+DEFAULT_PRIORS = {"gaussian": "pep", "binomial": "dr-pep", "poisson": "cr-pep"}
 
 
 def resolve(prior: "str | Prior") -> Prior:
