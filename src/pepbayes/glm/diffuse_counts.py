@@ -60,7 +60,7 @@ class DiffuseProposal:
         if far.any():  # other models need the counts that the anchor rules out
             untilt = far * (np.log(data.w * self.mean.sum() / data.W) - theta)
             self._shifts = np.vstack([self._shifts, self._shifts + untilt])
-            self._chances = np.kron([1 - UNTILTED_SHARE, UNTILTED_SHARE], chances)
+            self._chances = np.outer([1 - UNTILTED_SHARE, UNTILTED_SHARE], chances).ravel()
 
     def draw(self, nodes: Ints, quantiles: Floats, random: np.random.Generator) -> Imaginary:
         """As many data sets as there are `nodes`: delta is fixed; `quantiles` pick the shifts."""
