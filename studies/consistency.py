@@ -109,10 +109,8 @@ def _panel(ax: Axes, results: pd.DataFrame, delta: str | int, dimension: str, tr
     band = (exact["lower"], exact["upper"])
     ax.fill_between(n, *band, color=blue, alpha=0.2, linewidth=0, label="exact 5% to 95%")
     ax.plot(n, exact["approximation"], "--", color=drawing.ORANGE, label="approximation (8) or (9)")
-    spread_out = simulated["n"] * np.exp(
-        0.02 * (simulated["data_set"] - simulated["data_set"].mean())
-    )
-    ax.plot(spread_out, simulated["log_bf"], "k.", markersize=2.5, label="simulated regressions")
+    dashes = {"markersize": 5, "markeredgewidth": 0.6, "label": "simulated regressions"}
+    ax.plot(simulated["n"], simulated["log_bf"], "k_", **dashes)
     ax.set_xscale("log")
     if (dimension, truth) != ("fixed", "reduced"):
         ax.set_yscale("asinh", linear_width=4)

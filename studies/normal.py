@@ -62,7 +62,10 @@ def _probability(results: pd.DataFrame) -> Figure:
     figure = Figure((9, 4.2))
     ax = figure.subplots()
     drawing.spreads(ax, results, "n", SIZES, "prob_uniform")
-    ax.set(xlabel="n", ylabel="posterior probability of the true model", ylim=(-0.02, 1))
+    ax.set(xlabel="n", ylabel="posterior probability of the true model", yscale="logit")
+    ticks = (0.0001, 0.001, 0.01, 0.1, 0.3, 0.5, 0.7, 0.9)
+    ax.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
+    ax.minorticks_off()
     drawing.legend(figure, 6)
     return figure
 
@@ -73,7 +76,10 @@ def _evidence(results: pd.DataFrame) -> Figure:
     for ax, sigma in zip(figure.subplots(1, len(SIGMAS)), SIGMAS, strict=True):
         drawing.spreads(ax, against_truth, "sigma", [sigma], "log_bf")
         r2 = results.loc[results["sigma"] == sigma, "r2"]
-        ax.set(xticks=[], title=f"$\\sigma$ = {sigma}\nmedian R² {r2.median():.4g}")
+        ax.set(
+            xticks=[],
+            title=f"$\\sigma$ = {sigma}\nmedian R² {r2.median():.{4 if sigma < 0.1 else 2}f}",
+        )
     for prior in ("dr-pep", "cr-pep", "g"):
         limit = pb.theory.log_information_limit(SIZE, len(TRUTH) + 1, 1, prior)
         colour = drawing.PRIORS[prior][1]

@@ -44,7 +44,11 @@ def compute(name: str, folder: Path, tiny: bool, workers: int, seed: int) -> flo
             pool = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"))
             stack.callback(pool.shutdown, cancel_futures=True)
             results = pool.map(work, tasks)
-        done = list(track(results, name, total=len(tasks), console=Console(stderr=True)))
+        done, console = [], Console(stderr=True)
+        for result in track(results, name, total=len(tasks), console=console):
+            done.append(result)
+            if not console.is_terminal and len(done) % 200 == 0:  # a log file gets no live bar
+                console.print(f"{name}: {len(done):,} of {len(tasks):,} tasks")
     pd.DataFrame([row for rows, _ in done for row in rows]).to_csv(
         raw_path(name, folder),
         index=False,
