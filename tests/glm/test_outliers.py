@@ -6,6 +6,7 @@ import pytest
 from scipy.optimize import brentq
 from scipy.special import expit, softmax
 
+import pepbayes as pb
 from pepbayes.errors import DataError
 from pepbayes.glm.fit import fit_columns
 from pepbayes.priors import CRPEP, DRPEP
@@ -172,3 +173,28 @@ def test_a_fit_that_cannot_converge_gives_no_value():
     data = prepared(*problem("poisson", [[0], [1]], [5, 3], 1))
     with pytest.raises(DataError, match="did not converge"):
         fit_columns(data, np.arange(2), np.array([np.nan, 1.0]))
+
+
+def test_draws_reach_both_the_narrow_peak_and_the_broad_part_of_a_weak_slope():
+    random = np.random.default_rng(2)
+    a, y = random.standard_normal(300), 1.0 * (random.random(300) < 0.5)
+    a[0], y[0] = 99999, 1
+    fit = pb.select("y ~ a", {"a": a, "y": y}, "binomial", "cr-pep", keep="a")
+    slope = fit.draws()["coefficients"]["a"]
+
+    # Imaginary outcomes of ordinary rows hardly matter; that of the far row is 0 or 1.
+    side = np.geomspace(1e-8, 1, 400)
+    b1 = np.concatenate([-side[::-1], side])
+    eta = np.linspace(-0.6, 0.6, 41)[:, None, None] + b1[:, None] * a
+    v = expit(eta) * expit(-eta)
+    jeffreys = np.sqrt(v.sum(axis=2) * (v @ a**2) - (v @ a) ** 2)
+    mass = np.zeros(len(b1))
+    for far in (0, 1):
+        z = (300 * y + np.append(far, np.full(299, 0.5))) / 301
+        log_likelihood = (eta @ z - np.logaddexp(0, eta).sum(axis=2)) * 301 / 300
+        top = log_likelihood.max()
+        density = (np.exp(log_likelihood - top) * jeffreys).sum(axis=0) * np.gradient(b1)
+        mass += np.exp(top + 200) * density / density.sum()  # by the Laplace form of its evidence
+    broad = mass[b1 > 0.01].sum() / mass.sum()
+    assert 0.05 < broad < 0.5
+    assert (slope > 0.01).mean() == pytest.approx(broad, abs=0.03)

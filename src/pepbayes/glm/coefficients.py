@@ -27,6 +27,7 @@ _FREEDOM = 8  # of the t law
 _NORMAL_ENOUGH = 1e-4  # a `roughness` at which the normal law's mean is off by under 0.005 sd
 _MOST_STEPS_A_DRAW = 12
 _MOST_SHRINKS = 60
+_RESCALINGS_A_STEP = 8
 
 
 class Slicer(NamedTuple):
@@ -42,13 +43,16 @@ class Slicer(NamedTuple):
     direction: Floats
     trial: Floats
     random: np.ndarray
+    far: Bools  # whether each row of x has a far value
 
 
-def slicer(work: Work, random: np.ndarray) -> Slicer:
+def slicer(data: Data, work: Work, random: np.ndarray) -> Slicer:
     d, n = len(work.beta), len(work.z)
     (z, w), (centre, u, direction, trial) = np.zeros((2, n)), np.zeros((4, d))
+    far = np.abs(data.x[:, data.near == 0]).max(axis=1, initial=0)
+    is_far = far > 10 * np.abs(data.x[:, data.near > 0]).max(axis=1, initial=0)
     return Slicer(
-        work, z, w, np.zeros((d, n)), centre, np.zeros((d, d)), u, direction, trial, random
+        work, z, w, np.zeros((d, n)), centre, np.zeros((d, d)), u, direction, trial, random, is_far
     )
 
 
@@ -73,6 +77,9 @@ def draw_coefficients(
             if stop[0]:
                 return
             height = _slice(data, at, columns, power, height)
+            for j in range(d):
+                for _ in range(_RESCALINGS_A_STEP * at.far[columns[j]]):
+                    height = _rescale(data, at, columns, power, height, j)
         _place(at, d, at.u)
         for j in range(d):
             out[i, j] = at.work.beta[j]
@@ -175,7 +182,33 @@ def _height(data: Data, at: Slicer, columns: Ints, power: float, u: Floats) -> f
     value = power * (rows.dot(at.z, work.eta) - rows.total(b))
     for j in range(d):
         value += math.log(work.factor[j, j])
-    return value + (_FREEDOM + d) / 2 * math.log1p(rows.dot(u[:d], u[:d]) / _FREEDOM)
+    return value - _log_t(u, d)
+
+
+@routine
+def _log_t(u: Floats, d: int) -> float:
+    return -(_FREEDOM + d) / 2 * math.log1p(rows.dot(u[:d], u[:d]) / _FREEDOM)
+
+
+@pasted
+def _rescale(data: Data, at: Slicer, columns: Ints, power: float, height: float, j: int) -> float:
+    """A Metropolis step in the logarithm of slope j.
+
+    A far row gives a weak slope a narrow peak at 0 beside a broad part, thousands of times wider.
+    No step of one size reaches both.
+    """
+    d, log_factor = len(columns), (2 * uniform(at.random) - 1) * (math.log(data.reach) + 2)
+    _place(at, d, at.u)
+    change = at.work.beta[j] * math.expm1(log_factor)
+    for k in range(d):
+        at.trial[k] = at.u[k] + (at.factor[j, k] * change if k <= j else 0.0)
+    reached = _height(data, at, columns, power, at.trial)
+    gain = reached + _log_t(at.trial, d) - height - _log_t(at.u, d) + log_factor
+    if not math.log1p(-uniform(at.random)) < gain:
+        return height
+    for k in range(d):
+        at.u[k] = at.trial[k]
+    return reached
 
 
 @pasted

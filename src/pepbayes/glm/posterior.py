@@ -124,7 +124,7 @@ def _pep_draws(
     """Each model resamples some of a pool of imaginary data by omega R, then draws given them."""
     data, stop = evidence.data, stop_flag()
     pool, tried_a_draw = _pool(evidence, models, counts, random)
-    at = slicer(work_space(data, int(widths(data, models).max())), state)
+    at = slicer(data, work_space(data, int(widths(data, models).max())), state)
     for model, count in zip(models, counts, strict=True):
         some = pool
         if tried_a_draw * count < len(pool.y):  # the pool is in order, so this spans it evenly
