@@ -67,7 +67,12 @@ def uses_training_rows(prior: Prior) -> bool:
 
 def _check(model: Comparison, prior: Prior) -> None:
     n, k, k0, rho, p = model
-    for name, value in (("n", n), ("full", k), ("reduced", k0), ("candidates", np.where(k > k0, p, 1))):
+    for name, value in (
+        ("n", n),
+        ("full", k),
+        ("reduced", k0),
+        ("candidates", np.where(k > k0, p, 1)),
+    ):
         if (wrong := value[~((value >= 1) & (value < 2**53) & (value == np.floor(value)))]).size:
             raise OptionError(f"{name} must be a whole number of at least 1, not {wrong[0]:g}.")
     if (wrong := rho[~((rho >= LEAST_RSS_RATIO) & (rho <= 1))]).size:
