@@ -1,6 +1,7 @@
 """Enumeration of linear models, beside the R packages in the same run."""
 
 import time
+from functools import partial
 from itertools import combinations, islice
 
 import numpy as np
@@ -51,18 +52,25 @@ def baseline() -> tuple[str, float]:
 
 
 @kernel
-def _multiply_add(rows: Floats, count: int) -> None:
-    a, b, c, x = load(rows, 0), load(rows, 1), load(rows, 2), load(rows, 3)
-    for _ in range(count):
-        a, b, c = a * x + 0.5, b * x + 0.5, c * x + 0.5
-    store(rows, 0, a + b + c)
+def _multiply_add(rows: Floats, chains: int, count: int) -> None:
+    a, b, c, d = load(rows, 0), load(rows, 1), load(rows, 2), load(rows, 3)
+    if chains == 3:
+        for _ in range(count):
+            a, b, c = a * 0.5 + 0.5, b * 0.5 + 0.5, c * 0.5 + 0.5
+    else:
+        for _ in range(count):
+            a, b, c, d = a * 0.5 + 0.5, b * 0.5 + 0.5, c * 0.5 + 0.5, d * 0.5 + 0.5
+    store(rows, 0, a + b + c + d)
 
 
 def peak_rate() -> float:
     """Fused multiply-adds of doubles that one core can do in a second."""
-    rows = lanes.zeros(4)
-    rows[:] = 0.5
-    return 3 * lanes.LANES * 10**7 / best_of(lambda: _multiply_add(rows, 10**7))
+    rows, count = lanes.zeros(4), 10**7
+    # Three chains fit AVX2's registers; AVX-512 needs four to hide the latency.
+    return max(
+        chains * lanes.LANES * count / best_of(partial(_multiply_add, rows, chains, count))
+        for chains in (3, 4)
+    )
 
 
 def timed(data: pd.DataFrame, repeats: int, **options: object) -> tuple[float, pb.Fit]:

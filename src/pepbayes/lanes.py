@@ -17,7 +17,9 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from pepbayes.arrays import Floats
 
-LANES = 32
+# The same on every processor, so that any worker can take any task. With 32, the walk outgrows
+# AVX2's registers and a 32 KB cache; AVX-512 needs more than 8 to keep busy.
+LANES = 16
 Lanes: TypeAlias = Any
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
