@@ -87,6 +87,18 @@ def test_predict_remembers_the_marks_of_missing_values(run, growth):
     assert [row["mean"] is None for row in rows] == [False, True]
 
 
+def test_predict_keeps_codes_as_they_were_written(run):
+    codes = np.resize(["250.1", "250.10", "38"], 30)
+    y = np.resize([0, 10, 20], 30) + np.sin(np.arange(30))
+    pd.DataFrame({"y": y, "code": codes}).to_csv("old.csv", index=False)
+    run("select", "old.csv", "y ~ C(code)", "--as-text", "code", "--save", "fit.pep")
+    Path("new.csv").write_text("code\n250.10\n250.1\n38\n")
+    rows = run("predict", "fit.pep", "new.csv", "--json").json["predictions"]
+    assert [row["mean"] for row in rows] == pytest.approx([10, 0, 20], abs=0.5)
+    Path("new.csv").write_text("code\n038\n")
+    assert "'038' in row 1, which the fit has not" in run("predict", "fit.pep", "new.csv").refusal
+
+
 def test_predict_refuses_an_unseen_level(run):
     data = case("factor_baseline")
     pb.select("y ~ .", data).save("fit.pep")

@@ -175,3 +175,12 @@ def test_new_rows_without_exposure(frame):
     assert encoder.encode(new, rate=True).usable.all()
     with pytest.raises(DataError, match="infinite in row 1"):
         encoder.encode({**new, "k": [1, 1]}, response=True)
+
+
+def test_text_codes_that_spell_one_number_stay_apart():
+    data = pd.DataFrame({"y": [1.0, 2, 4, 3], "code": ["250.1", "250.10", "38", "250.10"]})
+    assert build_design("y ~ I(code == '250.10')", data).x[:, 0].tolist() == [0, 1, 0, 1]
+    encoder = build_design("y ~ C(code)", data).encoder
+    assert encoder.encode({"code": [38]}).x.tolist() == [[0, 1]]
+    with pytest.raises(DataError, match="has not seen"):
+        encoder.encode({"code": ["038"]})

@@ -61,10 +61,11 @@ def predict(
     check_outputs([output], [saved_fit, file])
     tables.check_endings([output])
     fit = pb.load(saved_fit, progress=not quiet)
-    marks = list(dict.fromkeys([*fit.missing_marks, *(reading.missing or [])])) or None
-    new = replace(reading, missing=marks).read(
-        file, fit.problem.encoder.variables, keep_empty_rows=True
-    )
+    needed, as_fitted = fit.problem.encoder.variables, fit.read_options
+    marks = [*as_fitted["missing"], *(reading.missing or [])]
+    codes = [name for name in as_fitted["as_text"] if name in needed] + (reading.as_text or [])
+    reading = replace(reading, missing=marks or None, as_text=codes)
+    new = reading.read(file, needed, keep_empty_rows=True)
     table = fit.predict(
         new,
         level,

@@ -173,7 +173,10 @@ def relabel(codes: Ints, values: Iterable[Any], declared: bool = False) -> Label
 
 
 def match_levels(levels: Iterable[Level], known: list[Level]) -> Ints:
-    """The position of each level among the known ones, or -1. 1, 1.0 and "1" are the same."""
+    """The position of each level among the known ones, or -1.
+
+    A number matches any spelling of it, but "250.1" and "250.10" are different codes.
+    """
 
     def meaning(level: Level) -> Level:
         if isinstance(level, str) and level.lower() in ("true", "false"):
@@ -182,10 +185,17 @@ def match_levels(levels: Iterable[Level], known: list[Level]) -> Ints:
             return _level(level)
         return int(level) if len(level) < 21 and level.isdigit() else float(level)
 
-    exact = {level: position for position, level in enumerate(known)}
+    exact = {level: at for at, level in enumerate(known)}
     counts = Counter(map(meaning, known))
     alike = {meaning(level): at for level, at in exact.items() if counts[meaning(level)] == 1}
-    return np.array([exact.get(level, alike.get(meaning(level), -1)) for level in levels], np.intp)
+
+    def position(level: Level) -> int:
+        if level in exact or (at := alike.get(meaning(level), -1)) < 0:
+            return exact.get(level, -1)
+        is_code = isinstance(level, str) and NUMBER.fullmatch(level)
+        return -1 if is_code and isinstance(known[at], str) else at
+
+    return np.array([position(level) for level in levels], np.intp)
 
 
 def _level(value: Any) -> Level:

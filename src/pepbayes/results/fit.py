@@ -49,7 +49,7 @@ class Fit(Selection):
         super().__init__(problem, outcome)
         self.settings = job.settings
         # Of the file that a command read, for `pepbayes predict` to read new rows alike.
-        self.missing_marks: list[str] = []
+        self.read_options: dict[str, list[str]] = {name: [] for name in storage.READ_OPTIONS}
         # An executor may be closed by the time that coefficients are asked for.
         self._job = Job(job.settings, Workers(job.workers.threads), job.progress)
         self._averaged = averaged
@@ -264,7 +264,7 @@ class Fit(Selection):
             averaged = None
         storage.write(
             path,
-            storage.Saved(self.problem, self.outcome, self.settings, averaged, self.missing_marks),
+            storage.Saved(self.problem, self.outcome, self.settings, averaged, self.read_options),
         )
 
 
@@ -272,5 +272,5 @@ def load(path: str | os.PathLike[str], *, progress: bool = True) -> Fit:
     """Open a fit that `Fit.save` wrote. Nothing in the file is run as code."""
     saved = storage.read(path)
     fit = Fit(saved.problem, saved.outcome, Job(saved.settings, progress=progress), saved.averaged)
-    fit.missing_marks = saved.missing_marks
+    fit.read_options = saved.read_options
     return fit

@@ -29,6 +29,7 @@ from pepbayes.space.terms import Term
 
 FORMAT = "pepbayes fit"
 FORMAT_VERSION = 1
+READ_OPTIONS = ("missing", "as_text")
 
 _OUTCOME = [
     "inclusion",
@@ -55,7 +56,7 @@ class Saved(NamedTuple):
     outcome: Outcome
     settings: Settings
     averaged: Posterior | None
-    missing_marks: list[str]
+    read_options: dict[str, list[str]]
 
 
 def write(path: str | os.PathLike[str], saved: Saved) -> None:
@@ -94,7 +95,7 @@ def _document(saved: Saved) -> dict[str, Any]:
         "prior": priors.describe(problem.prior),
         "model_prior": model_priors.describe(space.prior),
         "settings": asdict(saved.settings),
-        "missing_marks": saved.missing_marks,
+        "read_options": saved.read_options,
         "method": outcome.method,
         "details": outcome.details,
         "data_notes": problem.notes,
@@ -195,7 +196,7 @@ def _rebuild(document: dict[str, Any], groups: dict[str, Arrays]) -> Saved:
         outcome,
         Settings(**document["settings"]),
         averaged,
-        list(map(str, document["missing_marks"])),
+        {name: list(map(str, document["read_options"][name])) for name in READ_OPTIONS},
     )
 
 
