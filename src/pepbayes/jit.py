@@ -1,6 +1,9 @@
 """How kernels are compiled, and the little that Numba lacks: methods and a portable generator."""
 
+import hashlib
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,8 +19,18 @@ F = TypeVar("F", bound=Callable[..., Any])
 _FLAGS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False, "no_cfunc_wrapper": True}
 
 
+@cache
+def _source_digest() -> str:
+    """Of all the code that a kernel can reach."""
+    patterns = ("*.py", "space/*.py", "search/*.py", "gaussian/**/*.py", "glm/*.py")
+    paths = sorted(path for pattern in patterns for path in Path(__file__).parent.glob(pattern))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, paths))).hexdigest()[:12]
+
+
 def kernel(function: F) -> F:
     """Compile a function that Python calls: cached on disk, without the GIL, never allocating."""
+    # Numba watches only a kernel's own file, so after an upgrade it would run the old callees.
+    function.__qualname__ += f"_{_source_digest()}"
     return njit(cache=True, nogil=True, **_FLAGS)(function)
 
 
