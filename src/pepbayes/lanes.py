@@ -56,6 +56,9 @@ def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[A
 
 
 def _row_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    # Vectors that spill to an unaligned stack can straddle two pages, which costs the walk a fifth.
+    builder.function.attributes.alignstack = 64
+    builder.function.attributes.add("nounwind")  # llvmlite omits an alignment that stands alone
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     address = builder.gep(data, [builder.mul(values[1], _WORD(LANES))])
     return builder.bitcast(address, _VECTOR.as_pointer())
