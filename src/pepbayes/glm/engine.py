@@ -80,7 +80,8 @@ class GLMEngine:
         return fits * self._seconds_per_fit(slopes)
 
     def seconds_to_enumerate(self, n_models: int) -> float:
-        return seconds_to_list(n_models, self._seconds_per_listed_model())
+        # `seconds_per_fit` is for AVX-512, and most processors take twice as long.
+        return 2 * seconds_to_list(n_models, self._seconds_per_listed_model())
 
     def enumerate(self, job: Job) -> Outcome:
         return self._search(search.enumerate_models, self._seconds_per_listed_model(), job)

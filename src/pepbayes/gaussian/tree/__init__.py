@@ -1,4 +1,4 @@
-"""Enumeration at a fraction of a nanosecond a model, by walking the include/exclude tree.
+"""Enumeration at a few nanoseconds a model, by walking the include/exclude tree.
 
 `plan` orders the terms and cuts the tree into batches of like subtrees, one to a vector lane.
 `walk` goes through a batch, with its `state`, the algebra in `triangle` and `tail`, the Bayes

@@ -78,7 +78,7 @@ def seconds_per_model(space: ModelSpace) -> float:
     # Each level up has half the nodes, unless a limit on size thins the lower ones.
     nodes = (1 - min(0.5, rules.max_size / space.n_free)) ** np.arange(1, space.n_free + 1)
     # Heredity leaves lanes empty and steps through terms that are not allowed.
-    return 1e-9 * (0.6 + 0.05 * float(nodes @ (width * remaining**2))) * (1 + 3 * space.has_parents)
+    return 2e-9 * (0.6 + 0.05 * float(nodes @ (width * remaining**2))) * (1 + 3 * space.has_parents)
 
 
 def least_log_prior(space: ModelSpace) -> float:
