@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -34,13 +33,9 @@ from pepbayes.priors import (
     ZellnerSiow,
     describe,
 )
-from pepbayes.search.engine import Job
-from pepbayes.search.listing import score_models
 from pepbayes.space.models import Models
 
 _DEPTH = 14.0  # how far below its peak, in logs, the sum over delta is followed
-_SECONDS_WORTH_A_THREAD = 0.01
-_ONE_CHUNK = 64  # models that `score_models` would keep together, so that the result is the same
 
 
 def check_prior(family: Family, prior: Prior) -> None:
@@ -91,20 +86,6 @@ class Score:
 
     def __call__(self, models: Models) -> Floats:
         return log_sum(self.by_node(models))
-
-
-def apply(
-    score: Callable[[Models], Floats],
-    models: Models,
-    seconds_per_model: float,
-    job: Job,
-    resumable: bool = False,
-) -> Floats:
-    """`score_models`, without the workers where starting them would take longer than the work."""
-    brief = len(models) <= _ONE_CHUNK and len(models) * seconds_per_model < _SECONDS_WORTH_A_THREAD
-    if brief and not (resumable and job.checkpoint):
-        return score(models)
-    return score_models(score, models, seconds_per_model, job, resumable)
 
 
 class PEPEvidence:

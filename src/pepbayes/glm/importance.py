@@ -11,10 +11,11 @@ import numpy as np
 
 from pepbayes.arrays import Bools, Floats, Ints
 from pepbayes.glm.data import Data, widths
-from pepbayes.glm.evidence import PEPEvidence, Score, apply, node_chances, stratified_nodes
+from pepbayes.glm.evidence import PEPEvidence, Score, node_chances, stratified_nodes
 from pepbayes.glm.fit import seconds_per_fit
 from pepbayes.glm.logs import log_sum, shares
 from pepbayes.search.engine import Job
+from pepbayes.search.listing import score_models
 from pepbayes.search.outcome import BATCHES, jackknife_error
 from pepbayes.space.models import Models, sizes
 
@@ -69,10 +70,9 @@ class _Group:
         for start in range(0, len(nodes), step):
             block = slice(start, start + step)
             drawn = self._proposal.draw(nodes[block], quantiles[block], whole.random)
-            score, seconds = Score(drawn, data, len(drawn.y)), 2 * whole.seconds_per_fit
-            parts.append(
-                apply(score.by_node, whole.models[members], seconds * len(drawn.y), whole.job)
-            )
+            score = Score(drawn, data, len(drawn.y))
+            seconds = 2 * whole.seconds_per_fit * len(drawn.y)
+            parts.append(score_models(score.by_node, whole.models[members], seconds, whole.job))
         both = np.stack([np.hstack(parts), whole.node_shares[members][:, nodes]])
         both -= np.log(self._chances[nodes])
         sums = log_sum(both.reshape(2, -1, BATCHES, count))
@@ -120,7 +120,7 @@ class Gaps:
         self._widths = widths(evidence.data, models)
         self.seconds_per_fit = seconds_per_imaginary_fit(evidence.data, self._widths.mean())
         score = evidence.score
-        by_node = apply(score.by_node, models, score.nodes * self.seconds_per_fit, job)
+        by_node = score_models(score.by_node, models, score.nodes * self.seconds_per_fit, job)
         self._score = log_sum(by_node)
         self.node_shares = by_node - self._score[:, None]
 

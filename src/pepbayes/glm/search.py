@@ -12,7 +12,7 @@ from pepbayes.glm import correction
 from pepbayes.glm.candidates import Candidates
 from pepbayes.glm.correction import Check, Correction
 from pepbayes.glm.data import centred
-from pepbayes.glm.evidence import PEPEvidence, Score, apply
+from pepbayes.glm.evidence import PEPEvidence, Score
 from pepbayes.glm.importance import LEAST_EFFECTIVE_SHARE
 from pepbayes.glm.reweighting import reweighted
 from pepbayes.glm.scoring import run_leg
@@ -34,7 +34,7 @@ def enumerate_models(
 ) -> Outcome:
     """Score every model; `seconds` is the cost of one."""
     models, top = space.list_models(), job.settings.top
-    log_bf = apply(score, models, seconds, job, resumable=True)
+    log_bf = listing.score_models(score, models, seconds, job, resumable=True)
     if not (finite := np.isfinite(log_bf)).all():
         models, log_bf = models[finite], log_bf[finite]
     log_bf = log_bf - log_bf[0]
@@ -76,7 +76,7 @@ def sample_models(
     first_node = 0 if pep is None else int(np.abs(np.log(pep.powers.delta / data.N)).argmin())
 
     def log_bf(models: Models) -> Floats:
-        return apply(score, models, seconds * score.nodes, job) - reference
+        return listing.score_models(score, models, seconds * score.nodes, job) - reference
 
     rate = data.y / data.w - data.y.sum() / data.w.sum()
     columns = centred(data, np.vstack([data.x[data.term_start[0] :], rate]))

@@ -17,6 +17,7 @@ from pepbayes.space.models import Models, sizes, term_totals
 MOST_LISTED = 2**24
 NEGLIGIBLE = 1e-14  # the posterior mass that `Outcome.support` may leave out
 _SECONDS_A_TASK = 0.05
+_SECONDS_WORTH_A_THREAD = 0.01
 
 
 def seconds_to_list(n_models: int, seconds_per_model: float) -> float:
@@ -38,6 +39,9 @@ def score_models(
     """
     checkpoint = job.checkpoint if resumable else None
     step = int(np.clip(_SECONDS_A_TASK / seconds_per_model, 1, max(64, len(models) // 16)))
+    brief = len(models) <= step and len(models) * seconds_per_model < _SECONDS_WORTH_A_THREAD
+    if brief and not checkpoint:
+        return score(models)
     scores = checkpoint.state["scores"] if checkpoint and checkpoint.state else None
     done = 0 if scores is None else len(scores)
     chunks = (models[start : start + step] for start in range(done, len(models), step))
@@ -52,7 +56,8 @@ def score_models(
             progress.update(done / len(models))
             if checkpoint:
                 checkpoint.save({"scores": scores[:done]}, final=done == len(models))
-    return np.empty(0) if scores is None else scores
+    assert scores is not None
+    return scores
 
 
 def summarise(
