@@ -16,6 +16,7 @@ growth = pb.datasets.growth()
 pb.select("y ~ .", growth.iloc[:, :20])
 """
 TALL = """
+before = peak_megabytes()
 values = np.random.default_rng(0).standard_normal((31, {n}))
 values[0] += values[1] + 0.01 * values[2]
 data = pd.DataFrame(values.T, columns=["y", *(f"x{{j}}" for j in range(30))], copy=False)
@@ -24,7 +25,7 @@ for _ in range(3):
     start = time.perf_counter()
     pb.select("y ~ .", data, progress=False)
     seconds.append(time.perf_counter() - start)
-print(min(seconds), peak_megabytes() * 1e6 / values.nbytes)
+print(min(seconds), before * 1e6 / values.nbytes, peak_megabytes() * 1e6 / values.nbytes)
 """
 
 
@@ -50,12 +51,16 @@ def start_up() -> None:
 
 def memory() -> None:
     """Peak memory against the number of models, and against the size of tall data."""
+    python("-c", PRELUDE)  # compiling takes memory too
     for terms in (20, 30):
         code = f"pb.select('y ~ .', growth.iloc[:, :{terms + 1}]); print(peak_megabytes())"
         print(f"2^{terms} models: {float(python('-c', PRELUDE + code)):.0f} MB at peak")
     for n in (10**6, 10**7):
-        seconds, ratio = map(float, python("-c", PRELUDE + TALL.format(n=n)).split())
-        print(f"{n:,} rows by 30: {seconds:.2f} s; the process peaks at {ratio:.1f} times the data")
+        seconds, before, peak = map(float, python("-c", PRELUDE + TALL.format(n=n)).split())
+        print(
+            f"{n:,} rows by 30: {seconds:.2f} s; the process peaks at {peak:.1f} times the data, "
+            f"of which {before:.1f} is Python and its libraries"
+        )
 
 
 def interruption() -> None:
