@@ -74,7 +74,7 @@ def test_never_turned_into_a_number(frame, change, message):
 
 
 @pytest.mark.parametrize("fitted", [[1, 2, 3], [1.0, 2.0, 3.0], ["1", "2", "3"]])
-@pytest.mark.parametrize("new", [[3, 1], [3.0, 1.0], ["3.0", "1"], pd.Categorical([3, 1])])
+@pytest.mark.parametrize("new", [[3, 1], [3.0, 1.0], ["3", "1"], pd.Categorical([3, 1])])
 def test_numeric_codes_match(frame, fitted, new):
     encoder = build_design("y ~ C(z)", frame.assign(z=fitted * 20)).encoder
     assert encoder.encode({"z": new}).x.tolist() == [[0, 1], [0, 0]]
@@ -184,3 +184,5 @@ def test_text_codes_that_spell_one_number_stay_apart():
     assert encoder.encode({"code": [38]}).x.tolist() == [[0, 1]]
     with pytest.raises(DataError, match="has not seen"):
         encoder.encode({"code": ["038"]})
+    numbers = build_design("y ~ C(code)", data.assign(code=[1, 3, 1, 3])).encoder
+    assert numbers.encode({"code": ["3.0", "01"]}).x.tolist() == [[1], [0]]
