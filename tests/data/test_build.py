@@ -69,6 +69,8 @@ def test_bad_values(column, message):
         (["01/02/2020", "02/02/2020"] * 30, "dates"),
         (["5%", "10%"] * 30, "units"),
         (["Male", "male", "female"] * 20, r"letter case. Write lower\(z\)"),
+        (["good", "good.", "poor"] * 20, "'good' and 'good.', which differ only in a full stop"),
+        (["A", "\uff21", "B"] * 20, "the form of a character"),
         (["same"] * 60, "constant"),
         ([[1, 2]] * 60, "lists"),
         ([1j] * 60, "complex"),

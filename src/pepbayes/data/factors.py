@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -105,7 +106,7 @@ def fit_factor(expression: Expression, rows: Rows, grouping: bool) -> Factor:
             )
         levels = [levels[at] for at in np.argsort(places)]
     else:
-        refuse_mixed_case(expression, levels)
+        refuse_lookalikes(expression, levels)
     if kind in ("treatment", "SAS"):
         return Factor(expression, states, 0, levels, _baseline(name, kind, options, levels))
     return Factor(expression, states, 0, levels, 0, _contrasts(name, kind, options, levels))
@@ -148,15 +149,22 @@ def code_levels(name: str, labels: Labels, known: list[Level], rows: Rows) -> In
     return codes
 
 
-def refuse_mixed_case(expression: Expression, levels: list[Level]) -> None:
+def refuse_lookalikes(expression: Expression, levels: list[Level]) -> None:
+    """Refuse two levels that may be one, typed in two ways."""
     seen: dict[str, Level] = {}
     for level in levels:
-        if (other := seen.setdefault(str(level).lower(), level)) != level:
+        plain = unicodedata.normalize("NFKC", str(level)).lower().rstrip(".")
+        if (other := seen.setdefault(plain, level)) != level:
             column = Expression.of_column(expression.variables[0]).text
+            difference = (
+                f"letter case. Write lower({column}) to merge them"
+                if str(other).lower() == str(level).lower()
+                else "a full stop or the form of a character. Correct the data if they are one"
+            )
             raise DataError(
                 f"{expression.name!r} has the levels {other!r} and {level!r}, which differ only in "
-                f"letter case. Write lower({column}) to merge them, or list every level in "
-                f"C({column}, levels=[...]) to keep them apart."
+                f"{difference}, or list every level in C({column}, levels=[...]) to keep them "
+                "apart."
             )
 
 

@@ -12,7 +12,7 @@ from pepbayes.arrays import Bools, Floats
 from pepbayes.data.design import Family
 from pepbayes.data.events import reads_as_event
 from pepbayes.data.expressions import Expression
-from pepbayes.data.factors import Factor, refuse_mixed_case
+from pepbayes.data.factors import Factor, refuse_lookalikes
 from pepbayes.data.formula import Formula
 from pepbayes.data.table import Labels, Level, Rows, as_labels, match_levels, number_in
 from pepbayes.data.transforms import State
@@ -133,7 +133,7 @@ def _fit_binary(expression: Expression, event: Any, rows: Rows) -> Factor:
         raise FormulaError(f"The response {name!r} takes no options. Choose its event with event=.")
     labels = as_labels(column)
     levels = labels.levels
-    refuse_mixed_case(expression, levels[:100])
+    refuse_lookalikes(expression, levels[:100])
     if len(levels) == 1:
         raise DataError(f"The response {name!r} is constant: every value is {levels[0]!r}.")
     if len(levels) > 2:
