@@ -190,10 +190,11 @@ def match_levels(levels: Iterable[Level], known: list[Level]) -> Ints:
     alike = {meaning(level): at for level, at in exact.items() if counts[meaning(level)] == 1}
 
     def position(level: Level) -> int:
-        if level in exact or (at := alike.get(meaning(level), -1)) < 0:
-            return exact.get(level, -1)
+        if level in exact:
+            return exact[level]
+        at = alike.get(meaning(level), -1)
         is_code = isinstance(level, str) and NUMBER.fullmatch(level)
-        return -1 if is_code and isinstance(known[at], str) else at
+        return -1 if at >= 0 and is_code and isinstance(known[at], str) else at
 
     return np.array([position(level) for level in levels], np.intp)
 

@@ -23,7 +23,7 @@ from pepbayes.gaussian.tree.averages import expected_variances
 from pepbayes.jit import random_state
 from pepbayes.search.moments import Moments
 from pepbayes.search.outcome import Mixture
-from pepbayes.space.models import Models, distinct
+from pepbayes.space.models import Models, column_counts, distinct
 
 
 class Draws(NamedTuple):
@@ -61,7 +61,7 @@ class RatioRoute:
 
     def widths(self, models: Models) -> Ints:
         """The number of free columns in each model."""
-        return np.append(np.diff(self.column_start), 0)[models].sum(axis=1)
+        return column_counts(models, self.column_start)
 
     def _fitter(self, widths: Ints) -> least_squares.Fitter:
         return least_squares.fitter(self.tested, self.column_start, int(widths.max(initial=0)))

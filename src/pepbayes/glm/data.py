@@ -12,6 +12,7 @@ from pepbayes.data.table import FILE_ROW
 from pepbayes.errors import DataError
 from pepbayes.glm.outliers import OUTLYING, TOO_FAR, bulk
 from pepbayes.space.model_space import ModelSpace
+from pepbayes.space.models import Models, column_counts
 
 _MOST_COLUMNS_CHECKED_AT_ONCE = 1000
 _CLEARLY_INDEPENDENT = 1e-8  # the smallest eigenvalue of the columns' correlations
@@ -141,6 +142,6 @@ def columns_of(data: Data, model: Ints) -> Ints:
     return np.concatenate([np.arange(start[0]), *own])
 
 
-def widths(data: Data, models: Ints) -> Ints:
+def widths(data: Data, models: Models) -> Ints:
     """d: the columns of each model, with the intercept and the kept ones."""
-    return data.term_start[0] + np.append(np.diff(data.term_start), 0)[models].sum(axis=1)
+    return data.term_start[0] + column_counts(models, data.term_start)

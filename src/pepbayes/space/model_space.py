@@ -12,7 +12,7 @@ import numpy as np
 from pepbayes.arrays import Floats, Ints
 from pepbayes.space import rules as steps
 from pepbayes.space.model_priors import ModelPrior
-from pepbayes.space.models import Models
+from pepbayes.space.models import Models, column_counts
 from pepbayes.space.terms import Term
 
 MOST_TO_COUNT = 2**22
@@ -78,7 +78,7 @@ class ModelSpace:
 
     def widths(self, models: Models) -> Ints:
         """The number of free columns in each model."""
-        return np.append(self.rules.width, 0)[models].sum(axis=1)
+        return column_counts(models, self.column_start)
 
     def log_prior(self, models: Models) -> Floats:
         """Log prior weights, up to a constant; -inf for a model that is not allowed."""

@@ -45,6 +45,11 @@ def sizes(models: Models) -> Ints:
     return (models >= 0).sum(axis=1)
 
 
+def column_counts(models: Models, column_start: Ints) -> Ints:
+    """The number of free columns in each model, from `ModelSpace.column_start`."""
+    return np.append(np.diff(column_start), 0)[models].sum(axis=1)
+
+
 def term_totals(models: Models, weights: Floats, n_terms: int) -> Floats:
     """For each term, the total weight of the models that hold it."""
     totals = np.zeros(n_terms + 1)
