@@ -17,8 +17,8 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from pepbayes.arrays import Floats
 
-# The same on every processor, so that any worker can take any task. With 32, the walk outgrows
-# AVX2's registers and a 32 KB cache; AVX-512 needs more than 8 to keep busy.
+# The same on every processor, so that any worker can take any task. With AVX2 the walk is a
+# sixth slower at 32, and little faster at 8, which would be a single AVX-512 register.
 LANES = 16
 Lanes: TypeAlias = Any
 

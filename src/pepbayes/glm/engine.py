@@ -80,7 +80,7 @@ class GLMEngine:
         return fits * self._seconds_per_fit(slopes)
 
     def seconds_to_enumerate(self, n_models: int) -> float:
-        # `seconds_per_fit` is for AVX-512, and most processors take twice as long.
+        # With AVX2 a fit takes about twice `seconds_per_fit`, which also sizes the draws' budgets.
         return 2 * seconds_to_list(n_models, self._seconds_per_listed_model())
 
     def enumerate(self, job: Job) -> Outcome:
