@@ -9,10 +9,10 @@ import pandas as pd
 
 import pepbayes as pb
 from benchmarks.harness import SHARED_DATA, best_of, machine, r_has, run_r
-from pepbayes import lanes
-from pepbayes.arrays import Floats
-from pepbayes.jit import kernel
-from pepbayes.lanes import load, store
+from pepbayes.core import lanes
+from pepbayes.core.arrays import Floats
+from pepbayes.core.jit import kernel
+from pepbayes.core.lanes import load, store
 
 GROWTH = pb.datasets.growth()
 FIRST_19 = GROWTH.iloc[:, :20]

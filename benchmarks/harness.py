@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from pepbayes.parallel import available_cores
+from pepbayes.core.parallel import available_cores
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 

@@ -7,7 +7,7 @@ import pytest
 
 import pepbayes as pb
 from pepbayes.errors import OptionError, TooLargeError
-from tests.gaussian import plain
+from tests.linear import plain
 from tests.support import case
 
 DATA = plain.simulated(60, 5)

@@ -8,8 +8,8 @@ import pepbayes
 
 DRAW = """
 import numpy as np
-from pepbayes.gaussian.quadrature import draw_g
-from pepbayes.jit import random_state
+from pepbayes.linear.quadrature import draw_g
+from pepbayes.core.jit import random_state
 g = np.empty(1)
 draw_g(np.array([[10, 12, 0.5, 0, 1, 1, 1.0]]), random_state(0), g)
 print(g[0], sum(draw_g.stats.cache_hits.values()))
@@ -27,7 +27,7 @@ def test_cached_kernels_follow_an_upgrade_of_a_callee_in_another_file(tmp_path):
 
     before, hits = draw()
     assert (hits, draw()) == (0, (before, 1))
-    callee = package / "jit.py"
+    callee = package / "core" / "jit.py"
     callee.write_text(callee.read_text().replace("2.0**-53", "2.0**-54 + 0.25"))
     after, hits = draw()
     assert after != before

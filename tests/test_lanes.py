@@ -1,9 +1,9 @@
 import numpy as np
 from scipy import stats
 
-from pepbayes import lanes
-from pepbayes.jit import kernel, random_state, uniform
-from pepbayes.lanes import below, count_bits, first_bit, load, only, store
+from pepbayes.core import lanes
+from pepbayes.core.jit import kernel, random_state, uniform
+from pepbayes.core.lanes import below, count_bits, first_bit, load, only, store
 
 
 @kernel

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pepbayes import datasets, errors, estimators, plot, priors, theory
     from pepbayes.api import bayes_factor, compare_priors, select
-    from pepbayes.data import read_table
     from pepbayes.errors import PepBayesError
-    from pepbayes.gaussian.evidence import log_bayes_factor
+    from pepbayes.io.reader import read_table
+    from pepbayes.linear.bayes_factor import log_bayes_factor
     from pepbayes.report import export_table, write_report
     from pepbayes.results.fit import Fit, load
     from pepbayes.results.nested import NestedTest
@@ -48,8 +48,8 @@ _HOMES = {
     "compare_priors": "api",
     "export_table": "report",
     "load": "results.fit",
-    "log_bayes_factor": "gaussian.evidence",
-    "read_table": "data",
+    "log_bayes_factor": "linear.bayes_factor",
+    "read_table": "io.reader",
     "select": "api",
     "write_report": "report",
 }

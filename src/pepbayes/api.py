@@ -13,19 +13,19 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pepbayes import priors as coefficient_priors
-from pepbayes.data import Design, Family, build_design, nested_design
+from pepbayes.analysis import Problem
+from pepbayes.core.checks import check_choice
+from pepbayes.core.parallel import Workers
+from pepbayes.core.progress import announce_compilation, duration
+from pepbayes.design import Design, Family, build_design, nested_design
 from pepbayes.errors import OptionError, TooLargeError
-from pepbayes.gaussian.engine import GaussianEngine
-from pepbayes.gaussian.evidence import uses_training_rows
-from pepbayes.options import check_choice
-from pepbayes.parallel import Workers
+from pepbayes.linear.bayes_factor import uses_training_rows
+from pepbayes.linear.evidence import GaussianEngine
 from pepbayes.priors import DEFAULT_PRIORS, Prior
-from pepbayes.progress import announce_compilation, duration
 from pepbayes.results import nested
 from pepbayes.results.fit import Fit
-from pepbayes.results.problem import Problem
 from pepbayes.search.checkpoint import Checkpoint
-from pepbayes.search.engine import Job, Settings
+from pepbayes.search.evidence import Job, Settings
 from pepbayes.space import model_priors
 from pepbayes.space.census import count_models
 from pepbayes.space.model_priors import ModelPrior

@@ -31,8 +31,8 @@ class Result:
 def run(capsys, tmp_path, monkeypatch):
     """Run a command in this process, in a folder of its own."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("pepbayes.progress._CompilationNotice.given", True)
-    monkeypatch.setattr("pepbayes.progress.QUIET_SECONDS", float("inf"))
+    monkeypatch.setattr("pepbayes.core.progress._CompilationNotice.given", True)
+    monkeypatch.setattr("pepbayes.core.progress.QUIET_SECONDS", float("inf"))
 
     def run(*arguments):
         status = main([str(argument) for argument in arguments])

@@ -11,7 +11,7 @@ import pytest
 import pepbayes as pb
 from pepbayes.cli.options import Reading, Response, Search, Space
 from pepbayes.cli.select import select
-from pepbayes.data import ReadOptions
+from pepbayes.io.settings import ReadOptions
 from tests.support import CASES, case
 
 GROWTH = ("select", "growth.csv", "y ~ .")

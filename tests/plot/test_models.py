@@ -24,7 +24,7 @@ def maximum_likelihood(design, columns):
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
 def test_estimates_behind_the_signs_solve_the_likelihood_equations(family, tmp_path):
     fit = fitted(family, keep="site")
-    design, estimates = fit.problem.design, reloaded(fit, tmp_path).model_estimates(4)
+    design, estimates = fit.analysis.design, reloaded(fit, tmp_path).model_estimates(4)
     for terms, row in zip(fit.models(4)["terms"], estimates.to_numpy(), strict=True):
         columns = [j for term in design.terms if term.name in terms for j in term.columns]
         expected = np.zeros(len(row))

@@ -19,10 +19,10 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 def plots(fit):
     names = ["inclusion", "model_map", "model_size", "coefficients"]
-    names += ["residuals", "calibration"] * (fit.problem.design is not None)
+    names += ["residuals", "calibration"] * (fit.analysis.design is not None)
     names += ["convergence"] * (fit.method == "mcmc")
     calls = [partial(getattr(pb.plot, name), fit) for name in names]
-    return [*calls, partial(pb.plot.posterior, fit, fit.problem.columns[-1])]
+    return [*calls, partial(pb.plot.posterior, fit, fit.analysis.columns[-1])]
 
 
 def long_names():

@@ -5,11 +5,11 @@ from scipy import special, stats
 
 import pepbayes as pb
 from pepbayes.errors import DataError, OptionError
-from tests.gaussian import plain
+from tests.linear import plain
 from tests.support import case
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(bounds="module")
 def factor_fit():
     return pb.select("y ~ group + x1 + x2", case("factor_baseline"))
 

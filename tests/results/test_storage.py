@@ -11,7 +11,8 @@ import pytest
 import pepbayes as pb
 from pepbayes.errors import DataError, OptionError
 from pepbayes.results import storage
-from tests.gaussian import plain
+from tests.linear import plain
+from tests.results.recomputed import recomputed
 from tests.support import case
 
 # Files that released versions wrote, each beside what it gave then. They are never rewritten.
@@ -108,7 +109,9 @@ def test_files_of_every_format_version_still_open(file):
         "notes",
     ):
         assert now["result"][key] == then["result"][key]
-    assert fit.predict(new, model="best").notna().all(axis=None)
+    pinned = json.loads(file.with_suffix(".recomputed.json").read_text())
+    for name, values in recomputed(fit, new).items():
+        np.testing.assert_allclose(values, pinned[name], rtol=1e-9, atol=1e-12, err_msg=name)
 
 
 def test_the_present_format_has_a_file_for_each_kind_of_fit():

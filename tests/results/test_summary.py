@@ -1,5 +1,5 @@
 import pepbayes as pb
-from tests.gaussian import plain
+from tests.linear import plain
 
 NAMES = {"x0": "<script>", "x1": "[red]", "x2": "$x$", "x3": "\x1b[2Jwiped"}
 

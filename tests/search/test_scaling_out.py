@@ -15,7 +15,7 @@ import pytest
 import pepbayes as pb
 from pepbayes.errors import OptionError
 from pepbayes.search import checkpoint
-from tests.gaussian import plain
+from tests.linear import plain
 from tests.support import case
 
 GROWTH = pb.datasets.growth()
@@ -46,7 +46,7 @@ def run(name, executor=None, **where):
     return fit.to_dict(top=None), fit.coefficients().to_numpy().tobytes()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(bounds="module")
 def dask_client():
     from distributed import Client, LocalCluster
 

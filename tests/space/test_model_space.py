@@ -8,7 +8,7 @@ from pepbayes.space import census, model_priors
 from pepbayes.space.model_priors import Bernoulli, BetaBinomial, Uniform
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.terms import Term, find_terms
-from tests.gaussian.plain import prior_weight
+from tests.linear.plain import prior_weight
 
 NAMES = ["a", "b", "c", "d", "a:b", "a:c", "b:c", "a:b:c"]
 PRIORS = [

@@ -3,7 +3,7 @@ import pytest
 
 from pepbayes import priors, theory
 from pepbayes.errors import OptionError
-from pepbayes.gaussian.evidence import log_bayes_factor
+from pepbayes.linear.bayes_factor import log_bayes_factor
 from tests.support import case, public
 
 BY_RATIO_ALONE = [name for name in priors.NAMED if name != "ep"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pepbayes import priors, theory
-from pepbayes.gaussian.evidence import log_bayes_factor
+from pepbayes.linear.bayes_factor import log_bayes_factor
 
 
 def test_the_rate_under_the_reduced_model_is_always_negative():

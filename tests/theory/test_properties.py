@@ -4,7 +4,7 @@ import pytest
 
 from pepbayes import priors, theory
 from pepbayes.errors import OptionError
-from pepbayes.gaussian.evidence import log_bayes_factor
+from pepbayes.linear.bayes_factor import log_bayes_factor
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 from pepbayes import priors, theory
 from pepbayes.errors import OptionError
-from pepbayes.gaussian.evidence import log_bayes_factor
+from pepbayes.linear.bayes_factor import log_bayes_factor
 
 
 @pytest.mark.parametrize(("rho", "excess"), [(1, 0), (0.5, 0.25), (0.01, 24.75)])

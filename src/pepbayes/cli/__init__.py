@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from concurrent.futures import Future, wait
 
 from pepbayes.cli.output import tell
+from pepbayes.core.files import discard_partial_files
 from pepbayes.errors import PepBayesError
-from pepbayes.files import discard_partial_files
 
 BAD_INPUT = 2
 INTERRUPTED = 130

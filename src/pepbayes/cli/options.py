@@ -55,7 +55,7 @@ class Response:
 
     def columns(self, *formulas: str) -> list[str]:
         """The names to look for in the file."""
-        from pepbayes.data import formula_columns
+        from pepbayes.formula.parsing import formula_columns
 
         named = [name for formula in formulas for name in formula_columns(formula)]
         return [*named, *filter(None, [self.weights, self.offset])]
@@ -163,7 +163,7 @@ class Reading:
 
     def read(self, file: str, columns: list[str], keep_empty_rows: bool = False) -> "pd.DataFrame":
         """The file's table, in which to look for `columns`."""
-        from pepbayes.data import read_table
+        from pepbayes.io.reader import read_table
 
         return read_table(file, columns=columns, keep_empty_rows=keep_empty_rows, **asdict(self))
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TextIO
 
+from pepbayes.core.files import check_writable
 from pepbayes.errors import OptionError
-from pepbayes.files import check_writable
 
 
 def show(text: str) -> None:

@@ -9,8 +9,8 @@ import pepbayes as pb
 from pepbayes.cli import options
 from pepbayes.cli.options import OUTPUT
 from pepbayes.cli.output import check_outputs, show, show_json
+from pepbayes.core.files import atomic_write
 from pepbayes.errors import OptionError
-from pepbayes.files import atomic_write
 
 if TYPE_CHECKING:
     from pepbayes.theory import Plan
@@ -47,7 +47,7 @@ def plan(
         prior: The prior on coefficients, such as intrinsic or 'pep(delta=50)'.
         plot: Draw the power curves in this .png, .pdf or .svg file.
     """
-    from pepbayes.progress import announce_compilation
+    from pepbayes.core.progress import announce_compilation
 
     check_outputs([plot])
     if plot and plot.suffix.lower() not in _PLOT_ENDINGS:

@@ -61,7 +61,7 @@ def predict(
     check_outputs([output], [saved_fit, file])
     tables.check_endings([output])
     fit = pb.load(saved_fit, progress=not quiet)
-    needed, as_fitted = fit.problem.encoder.variables, fit.read_options
+    needed, as_fitted = fit.analysis.encoder.variables, fit.read_options
     marks = [*as_fitted["missing"], *(reading.missing or [])]
     codes = [name for name in as_fitted["as_text"] if name in needed] + (reading.as_text or [])
     reading = replace(reading, missing=marks or None, as_text=codes)

@@ -11,8 +11,8 @@ import pepbayes as pb
 from pepbayes.cli import options
 from pepbayes.cli.options import OUTPUT, SEARCH, Reading, Response, Search, Space
 from pepbayes.cli.output import check_outputs, show, show_json
+from pepbayes.core.checks import check_count, check_number
 from pepbayes.errors import DataError
-from pepbayes.options import check_count, check_number
 
 if TYPE_CHECKING:
     from pepbayes.results.fit import Fit

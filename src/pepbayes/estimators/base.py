@@ -15,10 +15,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pepbayes.api import select
-from pepbayes.arrays import Floats
-from pepbayes.data import Family
-from pepbayes.data.expressions import Expression
+from pepbayes.core.arrays import Floats
+from pepbayes.design import Family
 from pepbayes.errors import DataError, OptionError, suggestion
+from pepbayes.formula.expressions import Expression
 from pepbayes.space import model_priors
 
 

@@ -14,13 +14,13 @@ from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
 from pepbayes.api import Method
-from pepbayes.arrays import Bools, Floats
-from pepbayes.data import Family
+from pepbayes.core.arrays import Bools, Floats
+from pepbayes.core.checks import check_choice, check_number
+from pepbayes.design import Family
 from pepbayes.errors import DataError
 from pepbayes.estimators.base import PEPEstimator
-from pepbayes.options import check_choice, check_number
 from pepbayes.priors import Prior
-from pepbayes.search.engine import Settings
+from pepbayes.search.evidence import Settings
 from pepbayes.space.model_priors import ModelPrior
 
 Model = Literal["average", "best", "median"]

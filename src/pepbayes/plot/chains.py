@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from pepbayes.options import check_choice
+from pepbayes.core.checks import check_choice
 from pepbayes.plot import style
 from pepbayes.plot.choice import check_fit
 from pepbayes.results.fit import Fit
@@ -54,10 +54,10 @@ def convergence(
 
 
 def _agreement(fit: Fit, ax: Axes) -> None:
-    trace = fit.outcome.trace
+    trace = fit.model_posterior.trace
     assert trace is not None
     chains, draws = trace.log_posterior.shape
-    weights, n_terms = np.full(draws, 1 / draws), fit.problem.space.n_free
+    weights, n_terms = np.full(draws, 1 / draws), fit.analysis.space.n_free
     shares = np.array(
         [term_totals(run, weights, n_terms) for run in np.split(trace.models, chains)]
     )

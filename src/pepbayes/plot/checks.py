@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy import special
 
-from pepbayes.arrays import Floats, Ints
+from pepbayes.core.arrays import Floats, Ints
 from pepbayes.errors import DataError
 from pepbayes.plot import style
 from pepbayes.plot.choice import check_fit

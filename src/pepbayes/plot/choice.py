@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pepbayes.core.checks import check_count
 from pepbayes.errors import OptionError
-from pepbayes.options import check_count
 from pepbayes.results.fit import Fit
 from pepbayes.space.terms import find_terms
 
@@ -28,12 +28,12 @@ def chosen_terms(fit: Fit, top: int | None, terms: Sequence[str] | None = None) 
     Kept terms come first, but leave at least half of the places to the free ones.
     """
     check_fit(fit)
-    space = fit.problem.space
+    space = fit.analysis.space
     if terms is not None:
         if not len(terms):
             raise OptionError("terms is empty. Name at least one, or leave it out.")
         return list(dict.fromkeys(find_terms(space.terms, terms)))
-    order = np.lexsort((-fit.outcome.log_odds, -fit.outcome.inclusion))
+    order = np.lexsort((-fit.model_posterior.log_odds, -fit.model_posterior.inclusion))
     free = [space.free[i] for i in order]
     if top is None:
         return [*space.kept, *free]
@@ -46,7 +46,7 @@ def chosen_columns(fit: Fit, top: int | None, terms: Sequence[str] | None = None
 
     Where they do not all fit, the terms with the most columns give up their last ones.
     """
-    chosen = [fit.problem.space.terms[j].columns for j in chosen_terms(fit, top, terms)]
+    chosen = [fit.analysis.space.terms[j].columns for j in chosen_terms(fit, top, terms)]
     if terms is not None or top is None:
         return [column for columns in chosen for column in columns]
     likely = np.array([len(columns) for columns in chosen[: len(fit.median_model)]], int)

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from matplotlib.axes import Axes
 
-from pepbayes.arrays import Bools, Floats
-from pepbayes.options import check_choice, check_number
+from pepbayes.core.arrays import Bools, Floats
+from pepbayes.core.checks import check_choice, check_number
 from pepbayes.plot import style
 from pepbayes.plot.choice import TOP, check_fit, chosen_columns
 from pepbayes.results.fit import Fit, Model
@@ -71,7 +71,7 @@ def coefficients(
             draw("_given", rows + 0.17, uncertain & drawn, colour, mfc="white", label=label)
         style.legend(ax)
     if averaged:
-        names = {j: term.name for term in fit.problem.space.terms for j in term.columns}
+        names = {j: term.name for term in fit.analysis.space.terms for j in term.columns}
         prob = fit.inclusion[[names[j] for j in shown]]
         notes = ["kept" if name in fit.kept else style.probability(p) for name, p in prob.items()]
         style.note_rows(ax, notes, "Incl.")
@@ -130,7 +130,7 @@ def posterior(
     ax.locator_params(axis="x", nbins=6)
     name = style.shorten(column)
     label = f"Coefficient of {name}\n(change in {_predictor(fit)} per unit)"
-    ax.set_xlabel(label if column in fit.problem.columns else name, **style.PLAIN)
+    ax.set_xlabel(label if column in fit.analysis.columns else name, **style.PLAIN)
     style.legend(ax)
     return ax
 

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.ticker import MaxNLocator
 
-from pepbayes.options import check_count
+from pepbayes.core.checks import check_count
 from pepbayes.plot import style
 from pepbayes.plot.choice import TOP, check_fit, chosen_terms
 from pepbayes.results.fit import Fit
@@ -38,7 +38,7 @@ def model_map(
     """
     positions = chosen_terms(fit, top, terms)
     check_count("models", models)
-    shown = [fit.problem.space.terms[j] for j in positions]
+    shown = [fit.analysis.space.terms[j] for j in positions]
     best, slopes = fit.models(models), fit.model_estimates(models).to_numpy()
     held = np.array([[term.name in model for term in shown] for model in map(set, best["terms"])])
     signs = np.sign(slopes[:, [term.columns[0] for term in shown]])
@@ -66,7 +66,7 @@ def model_map(
     ax.set(xlim=(0, total), xlabel=f"Cumulative probability of the {count}")
     ax.locator_params(axis="x", nbins=5)
     # The sign of a two-level factor is that of one level, which its column names.
-    names = [fit.problem.columns[t.columns[0]] if len(t.columns) == 1 else t.name for t in shown]
+    names = [fit.analysis.columns[t.columns[0]] if len(t.columns) == 1 else t.name for t in shown]
     style.name_rows(ax, names, len(fit.terms))
     if held.any():
         style.legend(ax)
@@ -80,14 +80,14 @@ def model_size(fit: Fit, ax: Axes | None = None) -> Axes:
     are interchangeable or the models are few enough to list. Otherwise its mean is given.
     """
     check_fit(fit)
-    prob, error = fit.outcome.size_prob, fit.outcome.size_error
+    prob, error = fit.model_posterior.size_prob, fit.model_posterior.size_error
     low, high = prob.cumsum().searchsorted([0.0005, 0.9995])
     size = np.arange(max(low - 3, 0), min(high + 4, len(prob)))
     ax = style.axes(ax)
     mean = prob @ np.arange(len(prob))
     ax.bar(size, prob[size], 0.8, color=style.SKY, label=f"Posterior, mean {mean:,.1f}")
     label = f"Prior, mean {fit.prior_inclusion.sum() - len(fit.kept):,.1f}"
-    if (prior := prior_size(fit.problem.space)) is None:
+    if (prior := prior_size(fit.analysis.space)) is None:
         ax.plot([], [], " ", label=label)
     else:
         values = np.pad(prior, (0, len(prob)))[size]

@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter, PercentFormatter
 
 from pepbayes import theory
+from pepbayes.core.checks import check_choice
 from pepbayes.errors import OptionError
-from pepbayes.options import check_choice
 from pepbayes.plot import style
 from pepbayes.theory import Plan
 from pepbayes.theory.arguments import MOST_ROWS

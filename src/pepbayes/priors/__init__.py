@@ -3,8 +3,8 @@
 from functools import partial
 from typing import Any
 
+from pepbayes.core.checks import from_text, to_text
 from pepbayes.errors import OptionError
-from pepbayes.options import from_text, to_text
 from pepbayes.priors.base import Comparison, GLaw, GMixture, Prior
 from pepbayes.priors.comparison import (
     AIC,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from numpy.typing import ArrayLike
 
-from pepbayes.arrays import Floats
+from pepbayes.core.arrays import Floats
 
 
 class Comparison(NamedTuple):

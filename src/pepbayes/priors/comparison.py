@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pepbayes.arrays import Floats
-from pepbayes.options import check_number, check_scale
+from pepbayes.core.arrays import Floats
+from pepbayes.core.checks import check_number, check_scale
 from pepbayes.priors.base import Comparison, GLaw, GMixture, Prior, hyper_law
 
 

@@ -10,9 +10,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pepbayes.arrays import Floats
+from pepbayes.core.arrays import Floats
+from pepbayes.core.checks import check_choice, check_count, check_number, check_scale
 from pepbayes.errors import OptionError
-from pepbayes.options import check_choice, check_count, check_number, check_scale
 from pepbayes.priors.base import Comparison, GLaw, GMixture, hyper_law
 
 

@@ -80,7 +80,7 @@ def findings(
         found.append(Finding("Kept in every model", "by choice, and so not tested:", fit.kept))
     if coefficients is not None:
         found += _directions(fit, coefficients)
-    best = fit.outcome.prob[0]
+    best = fit.model_posterior.prob[0]
     lead = "One model stands out." if best > 0.5 else "No single model stands out."
     text = (
         f"The best has probability {probability(best)}. The results here average over all models."
@@ -119,14 +119,14 @@ def _by_support(fit: Fit) -> list[Finding]:
 
 def _directions(fit: Fit, coefficients: pd.DataFrame) -> list[Finding]:
     """Only of numeric terms in no interaction: other signs depend on coding or on another term."""
-    terms, likely = fit.problem.space.terms, set(fit.inclusion.index[fit.inclusion > _LIKELY])
+    terms, likely = fit.analysis.space.terms, set(fit.inclusion.index[fit.inclusion > _LIKELY])
     interacting = {factor for term in terms if len(term.factors) > 1 for factor in term.factors}
     plain = {
         term.name
         for term in terms
         if term.name in likely
         and not term.factors & interacting
-        and [fit.problem.columns[j] for j in term.columns] == [term.name]
+        and [fit.analysis.columns[j] for j in term.columns] == [term.name]
     }
     ranked = fit.inclusion.sort_values(ascending=False, kind="stable").index
     table = coefficients.loc[[name for name in ranked if name in plain]]

@@ -41,8 +41,8 @@ _LIBRARIES = ("NumPy", "SciPy", "Numba", "pandas")
 
 def paragraphs(fit: Fit) -> list[str]:
     """The model and priors, the computation, and the software."""
-    space, settings = fit.problem.space, fit.settings
-    prior = next(text for kind, text in _PRIORS.items() if isinstance(fit.problem.prior, kind))
+    space, settings = fit.analysis.space, fit.settings
+    prior = next(text for kind, text in _PRIORS.items() if isinstance(fit.analysis.prior, kind))
     over_models = "".join(
         f": {text}" for kind, text in _MODEL_PRIORS.items() if isinstance(space.prior, kind)
     )
@@ -54,10 +54,10 @@ def paragraphs(fit: Fit) -> list[str]:
         f"It assumes {_ASSUMPTIONS[fit.family]}.",
         f"Coefficients were treated with {prior}, “{fit.prior}”.",
         f"The prior over models was “{fit.model_prior}”{over_models}.",
-        "A term of several columns enters whole." * (len(fit.problem.columns) > len(fit.terms)),
+        "A term of several columns enters whole." * (len(fit.analysis.columns) > len(fit.terms)),
         "An interaction enters only with the terms that it contains." * space.has_parents,
     ]
-    error = fit.outcome.inclusion_error.max(initial=0)
+    error = fit.model_posterior.inclusion_error.max(initial=0)
     computation = [
         search_text(fit),
         f"The largest Monte Carlo error of an inclusion probability is {error:.2g}."
@@ -72,7 +72,7 @@ def paragraphs(fit: Fit) -> list[str]:
 
 
 def _weights(fit: Fit) -> str:
-    encoder = fit.problem.encoder
+    encoder = fit.analysis.encoder
     used = {
         "precision weights": encoder.weights or encoder.array_weights,
         "an offset": encoder.offsets or encoder.array_offset,

@@ -74,7 +74,7 @@ def effects(fit: Fit, coefficients: pd.DataFrame) -> list[Part]:
     """Coefficients, and odds or rate ratios."""
     worth = int((coefficients["inclusion"].iloc[1:] >= _WORTH_LISTING).sum())
     shown = np.array(chosen_columns(fit, min(max(worth, TOP), _MOST_COLUMNS)), int)
-    total = len(fit.problem.columns)
+    total = len(fit.analysis.columns)
     some = f" Shown: {len(shown)} of {total:,} columns." if len(shown) < total else ""
     reading = [
         "The averaged estimate counts a coefficient as 0 in the models that leave it out, so it is "
@@ -83,9 +83,9 @@ def effects(fit: Fit, coefficients: pd.DataFrame) -> list[Part]:
     ]
     if (coefficients.iloc[shown + 1][["lower", "upper"]] == 0).all(axis=1).any():
         reading.append("An interval of 0 to 0 means that the term is nearly always out.")
-    if any("[T." in column for column in fit.problem.columns):
+    if any("[T." in column for column in fit.analysis.columns):
         reading.append("A name ending in [T.level] compares that level with the one not listed.")
-    if any(len(term.factors) > 1 for term in fit.problem.space.terms):
+    if any(len(term.factors) > 1 for term in fit.analysis.space.terms):
         reading.append(
             "In a model with an interaction, the coefficient of one of its parts applies where the "
             "other is 0, or at its first level."
@@ -180,7 +180,7 @@ def sensitivity(fit: Fit, comparison: pd.DataFrame) -> list[Part]:
 
 def checks(fit: Fit, data: Any) -> list[Part]:
     """Residuals and calibration, in groups only: a point would give a row's response away."""
-    if data is None and fit.problem.design is None:
+    if data is None and fit.analysis.design is None:
         return [Paragraph("Not checked: this fit came from a file that holds none of its rows.")]
     n = len(fit.residuals(data))
     if n < 2 * FEWEST_IN_A_GROUP:

@@ -16,9 +16,9 @@ from typing import Any
 import pandas as pd
 from rich.cells import cell_len
 
+from pepbayes.core.checks import check_choice
+from pepbayes.core.files import atomic_write
 from pepbayes.errors import OptionError, listing
-from pepbayes.files import atomic_write
-from pepbayes.options import check_choice
 from pepbayes.results.summary import model_text, printable
 
 _CONTROL_BUT_NEWLINE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
-from pepbayes.files import atomic_write, check_writable
+from pepbayes.core.files import atomic_write, check_writable
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,7 +9,7 @@ import pandas as pd
 
 from pepbayes.errors import OptionError, listing, suggestion
 from pepbayes.results.intervals import FEWEST_DRAWS, interval, run_means
-from pepbayes.search.outcome import BATCHES, Posterior, batch_error, jackknife_error
+from pepbayes.search.posterior import BATCHES, CoefficientPosterior, batch_error, jackknife_error
 from pepbayes.space.terms import Term
 
 
@@ -30,7 +30,9 @@ def position(column: str, columns: Sequence[str], terms: Sequence[Term]) -> int:
     raise OptionError(f"The fit has no column {column!r}.{suggestion(str(column), names)}")
 
 
-def coefficient_table(posterior: Posterior, names: pd.Index, level: float) -> pd.DataFrame:
+def coefficient_table(
+    posterior: CoefficientPosterior, names: pd.Index, level: float
+) -> pd.DataFrame:
     """See `Fit.coefficients`."""
     mean, sd, share = posterior.mean, posterior.sd, posterior.inclusion
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pepbayes.arrays import Bools, Floats
+from pepbayes.analysis import Problem
+from pepbayes.core.arrays import Bools, Floats
 from pepbayes.results.coefficients import coefficient_names
-from pepbayes.results.problem import Problem
-from pepbayes.search.outcome import BATCHES, Outcome, Posterior, batch_error
+from pepbayes.search.posterior import BATCHES, CoefficientPosterior, ModelPosterior, batch_error
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models, to_indicators
 
@@ -34,7 +34,7 @@ def _free_numbers(space: ModelSpace, terms: list[int]) -> np.ndarray:
     return number[terms]
 
 
-def tables(problem: Problem, posterior: Posterior) -> dict[str, pd.DataFrame]:
+def tables(problem: Problem, posterior: CoefficientPosterior) -> dict[str, pd.DataFrame]:
     """See `Fit.draws`."""
     space, index = problem.space, pd.RangeIndex(len(posterior.models), name="draw")
     included = _indicators(space, posterior.models, list(range(len(space.terms))))
@@ -71,7 +71,7 @@ def data_tree(draws: dict[str, pd.DataFrame], chains: int) -> xarray.DataTree:
 
 
 def joint_inclusion(
-    space: ModelSpace, outcome: Outcome, exact: Floats | None, terms: list[int]
+    space: ModelSpace, outcome: ModelPosterior, exact: Floats | None, terms: list[int]
 ) -> tuple[Floats, Floats]:
     """The probabilities of pairs of the formula's `terms`, and their errors.
 

@@ -12,18 +12,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pepbayes.arrays import Floats
-from pepbayes.data import NewRows
+from pepbayes.analysis import Problem
+from pepbayes.core.arrays import Floats
+from pepbayes.core.checks import check_choice, check_count, check_number
+from pepbayes.core.files import check_writable
+from pepbayes.core.parallel import Workers
+from pepbayes.core.progress import announce_compilation
+from pepbayes.design import NewRows
 from pepbayes.errors import DataError, OptionError
-from pepbayes.files import check_writable
-from pepbayes.options import check_choice, check_count, check_number
-from pepbayes.parallel import Workers
-from pepbayes.progress import announce_compilation
 from pepbayes.results import coefficients, draws, prediction, storage, summary
-from pepbayes.results.problem import Problem
 from pepbayes.results.selection import Selection
-from pepbayes.search.engine import Job
-from pepbayes.search.outcome import Mixture, Outcome, Posterior
+from pepbayes.search.evidence import Job
+from pepbayes.search.posterior import CoefficientPosterior, Mixture, ModelPosterior
 from pepbayes.space.models import from_lists
 from pepbayes.space.terms import find_terms
 
@@ -44,7 +44,11 @@ class Fit(Selection):
     """
 
     def __init__(
-        self, problem: Problem, outcome: Outcome, job: Job, averaged: Posterior | None = None
+        self,
+        problem: Problem,
+        outcome: ModelPosterior,
+        job: Job,
+        averaged: CoefficientPosterior | None = None,
     ) -> None:
         super().__init__(problem, outcome)
         self.settings = job.settings
@@ -53,7 +57,7 @@ class Fit(Selection):
         # An executor may be closed by the time that coefficients are asked for.
         self._job = Job(job.settings, Workers(job.workers.threads), job.progress)
         self._averaged = averaged
-        self._within: dict[tuple[int, ...], Posterior] = {}
+        self._within: dict[tuple[int, ...], CoefficientPosterior] = {}
 
     def summary(self, terms: int | None = 50, models: int = 5) -> summary.Text:
         """The result for reading, with the most probable `terms` (all if None) and `models`."""
@@ -65,12 +69,12 @@ class Fit(Selection):
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    def average(self, executor: Executor | None = None) -> Posterior:
+    def average(self, executor: Executor | None = None) -> CoefficientPosterior:
         """Work out the average over models now rather than on first use, on any executor."""
         if self._averaged is None:
             job = replace(self._job, workers=replace(self._job.workers, executor=executor))
             with announce_compilation(job.progress):
-                self._averaged = self.problem.engine.average(self.outcome, job)
+                self._averaged = self.analysis.engine.average(self.model_posterior, job)
         return self._averaged
 
     def _chosen_terms(self, model: Model) -> list[int] | None:
@@ -80,19 +84,19 @@ class Fit(Selection):
             model = None if model == "average" else getattr(self, f"{model}_model")
         if model is None:
             return None
-        return sorted({*self.problem.space.kept, *find_terms(self.problem.space.terms, model)})
+        return sorted({*self.analysis.space.kept, *find_terms(self.analysis.space.terms, model)})
 
-    def _posterior(self, model: Model) -> Posterior:
+    def _posterior(self, model: Model) -> CoefficientPosterior:
         if (terms := self._chosen_terms(model)) is None:
             return self.average()
-        space = self.problem.space
+        space = self.analysis.space
         free = tuple(np.flatnonzero(np.isin(space.free, terms)).tolist())
         if free not in self._within:
             mixture = Mixture(from_lists([free]), np.ones(1))
             if space.widths(mixture.models)[0] > space.room:
                 raise DataError(f"That model has too many columns to be fitted to {self.n:,} rows.")
             with announce_compilation(self._job.progress):
-                self._within[free] = self.problem.engine.within(mixture, self._job)
+                self._within[free] = self.analysis.engine.within(mixture, self._job)
         return self._within[free]
 
     def coefficients(self, level: float = 0.95, model: Model = "average") -> pd.DataFrame:
@@ -105,7 +109,7 @@ class Fit(Selection):
         for a column that no chain visited, and on the safe side for the moments given inclusion.
         """
         check_number("level", level, below=1)
-        names = coefficients.coefficient_names(self.problem.columns)
+        names = coefficients.coefficient_names(self.analysis.columns)
         return coefficients.coefficient_table(self._posterior(model), names, level)
 
     def model_estimates(self, top: int = 10) -> pd.DataFrame:
@@ -115,14 +119,14 @@ class Fit(Selection):
         """
         check_count("top", top)
         with announce_compilation(self._job.progress):
-            slopes = self.problem.engine.estimates(self.outcome.models[:top])
-        return pd.DataFrame(slopes, columns=pd.Index(self.problem.columns, name="column"))
+            slopes = self.analysis.engine.estimates(self.model_posterior.models[:top])
+        return pd.DataFrame(slopes, columns=pd.Index(self.analysis.columns, name="column"))
 
     @property
     def column_sd(self) -> pd.Series:
         """The standard deviation of each column, with rows weighted as in the fit."""
-        index = pd.Index(self.problem.columns, name="column")
-        return pd.Series(self.problem.engine.column_sd(), index, name="column_sd")
+        index = pd.Index(self.analysis.columns, name="column")
+        return pd.Series(self.analysis.engine.column_sd(), index, name="column_sd")
 
     def ratios(self, level: float = 0.95, model: Model = "average") -> pd.DataFrame:
         """Odds ratios (binomial) or rate ratios (Poisson) for one unit of each column.
@@ -186,7 +190,7 @@ class Fit(Selection):
         """
         rows = self._rows(new, model, response=True)
         return prediction.log_predictive_density(
-            self.problem, self._posterior(model), rows, self._job
+            self.analysis, self._posterior(model), rows, self._job
         )
 
     def residuals(self, data: Any = None, *, model: Model = "average") -> pd.DataFrame:
@@ -205,10 +209,10 @@ class Fit(Selection):
 
     def _rows(self, new: Any, model: Model, response: bool, rate: bool = False) -> NewRows:
         if new is not None:
-            return self.problem.encoder.encode(
+            return self.analysis.encoder.encode(
                 new, response=response, terms=self._chosen_terms(model), rate=rate
             )
-        if (design := self.problem.design) is None:
+        if (design := self.analysis.design) is None:
             raise DataError("A saved linear fit holds none of its rows. Pass the rows to use.")
         usable = np.ones(self.n, np.bool_)
         return NewRows(design.x, design.weights, design.offset, design.y, design.index, usable)
@@ -218,11 +222,11 @@ class Fit(Selection):
 
         The parameters are sigma and g, or delta, as the prior has them.
         """
-        return draws.tables(self.problem, self._posterior(model))
+        return draws.tables(self.analysis, self._posterior(model))
 
     def coefficient_draws(self, column: str, model: Model = "average") -> tuple[float, Floats]:
         """The probability that a column is in the model, and its coefficient's draws when it is."""
-        position = coefficients.position(column, self.problem.columns, self.problem.space.terms)
+        position = coefficients.position(column, self.analysis.columns, self.analysis.space.terms)
         posterior = self._posterior(model)
         return float(posterior.inclusion[position]), posterior.coefficients[:, [position]].data
 
@@ -240,7 +244,7 @@ class Fit(Selection):
         return self._pairs(terms)[1]
 
     def _pairs(self, names: Sequence[str] | None) -> list[pd.DataFrame]:
-        space, outcome = self.problem.space, self.outcome
+        space, outcome = self.analysis.space, self.model_posterior
         if names is None:
             likeliest = np.argsort(-self.inclusion.to_numpy(), kind="stable")[:_MOST_TERMS_IN_PAIRS]
             terms = sorted(likeliest)
@@ -264,13 +268,20 @@ class Fit(Selection):
             averaged = None
         storage.write(
             path,
-            storage.Saved(self.problem, self.outcome, self.settings, averaged, self.read_options),
+            storage.Saved(
+                self.analysis, self.model_posterior, self.settings, averaged, self.read_options
+            ),
         )
 
 
 def load(path: str | os.PathLike[str], *, progress: bool = True) -> Fit:
     """Open a fit that `Fit.save` wrote. Nothing in the file is run as code."""
     saved = storage.read(path)
-    fit = Fit(saved.problem, saved.outcome, Job(saved.settings, progress=progress), saved.averaged)
+    fit = Fit(
+        saved.problem,
+        saved.outcome,
+        Job(saved.settings, progress=progress),
+        saved.averaged,
+    )
     fit.read_options = saved.read_options
     return fit

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pepbayes.arrays import Floats
-from pepbayes.search.outcome import BATCHES, batch_error
+from pepbayes.core.arrays import Floats
+from pepbayes.search.posterior import BATCHES, batch_error
 
 FEWEST_DRAWS = 40
 

@@ -12,15 +12,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import special
 
-from pepbayes.arrays import Floats, Ints
-from pepbayes.data import Family, NewRows
-from pepbayes.data.table import Table, values_by_row
+from pepbayes.analysis import Problem
+from pepbayes.core.arrays import Floats, Ints
+from pepbayes.design import Family, NewRows
 from pepbayes.errors import DataError
-from pepbayes.gaussian.engine import GaussianEngine
+from pepbayes.io.table import Table, values_by_row
+from pepbayes.linear.evidence import GaussianEngine
 from pepbayes.results.intervals import interval, run_means
-from pepbayes.results.problem import Problem
-from pepbayes.search.engine import Job
-from pepbayes.search.outcome import BATCHES, Posterior, batch_error, jackknife_error
+from pepbayes.search.evidence import Job
+from pepbayes.search.posterior import BATCHES, CoefficientPosterior, batch_error, jackknife_error
 
 _CELLS_A_BLOCK = 2**21
 _DRAWS_FOR_RESIDUALS = 1000
@@ -29,7 +29,7 @@ _LARGEST_LOG_RATE = 300.0  # far beyond any count, and short of overflow in a va
 
 def predict(
     family: Family,
-    posterior: Posterior,
+    posterior: CoefficientPosterior,
     rows: NewRows,
     level: float,
     observation: bool,
@@ -71,7 +71,7 @@ def predict(
 
 
 def log_predictive_density(
-    problem: Problem, posterior: Posterior, rows: NewRows, job: Job
+    problem: Problem, posterior: CoefficientPosterior, rows: NewRows, job: Job
 ) -> pd.DataFrame:
     """See `Fit.log_predictive_density`."""
     _require_weights(problem.family, rows)
@@ -88,7 +88,7 @@ def log_predictive_density(
     return pd.DataFrame(out.T, index=rows.index, columns=["log_density", "error"])
 
 
-def _log_masses(family: Family, posterior: Posterior, rows: NewRows) -> Floats:
+def _log_masses(family: Family, posterior: CoefficientPosterior, rows: NewRows) -> Floats:
     """The log probability of each usable row's count, from each run of draws."""
     assert rows.y is not None
     blocks = [np.empty((BATCHES, 0))]
@@ -106,7 +106,7 @@ def _log_masses(family: Family, posterior: Posterior, rows: NewRows) -> Floats:
     return np.hstack(blocks)
 
 
-def residuals(family: Family, posterior: Posterior, rows: NewRows) -> pd.DataFrame:
+def residuals(family: Family, posterior: CoefficientPosterior, rows: NewRows) -> pd.DataFrame:
     """See `Fit.residuals`."""
     assert rows.y is not None
     _require_weights(family, rows)
@@ -136,7 +136,9 @@ def _require_weights(family: Family, rows: NewRows) -> None:
         )
 
 
-def _linear_predictors(posterior: Posterior, rows: NewRows) -> Iterator[tuple[Ints, Floats]]:
+def _linear_predictors(
+    posterior: CoefficientPosterior, rows: NewRows
+) -> Iterator[tuple[Ints, Floats]]:
     """Blocks of usable rows, each with its (rows, draws) linear predictors, less any offset."""
     draws = posterior.coefficients
     used = np.unique(np.append(draws.indices, 0))

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from pepbayes import priors
-from pepbayes.arrays import Floats, Ints
+from pepbayes.analysis import Problem
+from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.checks import check_count
 from pepbayes.errors import OptionError
-from pepbayes.options import check_count
-from pepbayes.results.problem import Problem
 from pepbayes.search import diagnostics
-from pepbayes.search.outcome import Outcome
+from pepbayes.search.posterior import ModelPosterior
 from pepbayes.space import census, model_priors
 
 LOG_BF_RESOLVED = np.log(1e6)
@@ -39,8 +39,8 @@ class Selection:
         details: How the search ran: models skipped, chains, which algorithm, and so on.
     """
 
-    def __init__(self, problem: Problem, outcome: Outcome) -> None:
-        self.problem, self.outcome = problem, outcome
+    def __init__(self, problem: Problem, outcome: ModelPosterior) -> None:
+        self.analysis, self.model_posterior = problem, outcome
         space, encoder = problem.space, problem.encoder
         self.formula, self.response, self.event = encoder.formula, encoder.response, encoder.event
         self.family, self.n, self.method = problem.family, problem.n, outcome.method
@@ -53,11 +53,11 @@ class Selection:
 
     def _by_term(self, name: str, free: Floats, kept: float) -> pd.Series:
         values = np.full(len(self.terms), kept, dtype=float)
-        values[self.problem.space.free] = free
+        values[self.analysis.space.free] = free
         return pd.Series(values, pd.Index(self.terms, name="term"), name=name)
 
     def _names(self, model: Ints) -> list[str]:
-        space = self.problem.space
+        space = self.analysis.space
         return [
             self.terms[j] for j in sorted([*space.kept, *(space.free[i] for i in model if i >= 0)])
         ]
@@ -65,16 +65,16 @@ class Selection:
     @property
     def inclusion(self) -> pd.Series:
         """The posterior probability that each term is in the model."""
-        return self._by_term("inclusion", self.outcome.inclusion, 1)
+        return self._by_term("inclusion", self.model_posterior.inclusion, 1)
 
     @property
     def inclusion_error(self) -> pd.Series:
         """Its numerical error: a Monte Carlo standard error or a bound, and 0 only when exact."""
-        return self._by_term("inclusion_error", self.outcome.inclusion_error, 0)
+        return self._by_term("inclusion_error", self.model_posterior.inclusion_error, 0)
 
     @cached_property
     def _prior_inclusion(self) -> Floats:
-        return census.prior_inclusion(self.problem.space)
+        return census.prior_inclusion(self.analysis.space)
 
     @property
     def prior_inclusion(self) -> pd.Series:
@@ -89,8 +89,8 @@ class Selection:
         and stop there.
         """
         prior = np.where(self._prior_inclusion % 1 > 0, self._prior_inclusion, np.nan)
-        log_bf = self.outcome.log_odds - np.log(prior / (1 - prior))
-        if self.outcome.support is None:
+        log_bf = self.model_posterior.log_odds - np.log(prior / (1 - prior))
+        if self.model_posterior.support is None:
             log_bf = np.clip(log_bf, -LOG_BF_RESOLVED, LOG_BF_RESOLVED)
         return self._by_term("inclusion_log_bf", log_bf, np.nan)
 
@@ -108,7 +108,7 @@ class Selection:
     @cached_property
     def n_models(self) -> census.Count:
         """The size of the model space: its `value`, and whether that is `exact`."""
-        return census.count_models(self.problem.space)
+        return census.count_models(self.analysis.space)
 
     def models(self, top: int | None = 10) -> pd.DataFrame:
         """The most probable models, best first; all that were stored if `top` is None.
@@ -117,7 +117,7 @@ class Selection:
         """
         if top is not None:
             check_count("top", top)
-        outcome, rows = self.outcome, slice(top)
+        outcome, rows = self.model_posterior, slice(top)
         table: dict[str, Any] = {"terms": [tuple(self._names(m)) for m in outcome.models[rows]]}
         for name in ("log_bf", "prob", "log_bf_error", "prob_error"):
             table[name] = getattr(outcome, name)[rows]
@@ -126,12 +126,12 @@ class Selection:
     @property
     def best_model(self) -> list[str]:
         """The terms of the most probable model."""
-        return self._names(self.outcome.models[0])
+        return self._names(self.model_posterior.models[0])
 
     @property
     def median_model(self) -> list[str]:
         """The terms whose inclusion probability is above one half."""
-        chosen, parents = self.outcome.inclusion > 0.5, self.problem.space.parents
+        chosen, parents = self.model_posterior.inclusion > 0.5, self.analysis.space.parents
         for j in np.flatnonzero(chosen):  # Monte Carlo error must not orphan an interaction
             chosen[parents[j]] = True
         return self._names(np.flatnonzero(chosen))
@@ -139,11 +139,13 @@ class Selection:
     @property
     def model_size(self) -> pd.DataFrame:
         """The posterior of the number of free terms: `prob` and its `error`."""
-        table = pd.DataFrame({"prob": self.outcome.size_prob, "error": self.outcome.size_error})
+        table = pd.DataFrame(
+            {"prob": self.model_posterior.size_prob, "error": self.model_posterior.size_error}
+        )
         return table.rename_axis("size")
 
     def _most_probable(self, count: int) -> Ints:
-        return np.sort(np.argsort(-self.outcome.inclusion, kind="stable")[:count])
+        return np.sort(np.argsort(-self.model_posterior.inclusion, kind="stable")[:count])
 
     def traces(self) -> dict[str, Floats]:
         """The chains' thinned "log_posterior" and "size", each of shape (chains, draws)."""
@@ -160,15 +162,15 @@ class Selection:
         names = [
             "(log posterior)",
             "(size)",
-            *(self.problem.space.free_terms[j].name for j in terms),
+            *(self.analysis.space.free_terms[j].name for j in terms),
         ]
         table = {"r_hat": diagnostics.r_hat(values), "ess": diagnostics.effective_size(values)}
         return pd.DataFrame(table, pd.Index(names, name="term"))
 
     def _series(self, terms: Ints) -> Floats:
-        if self.outcome.trace is None:
+        if self.model_posterior.trace is None:
             raise OptionError("This fit enumerated its models, so it has no chains to diagnose.")
-        return diagnostics.series(self.outcome.trace, terms)
+        return diagnostics.series(self.model_posterior.trace, terms)
 
     def to_dict(self, top: int | None = 10) -> dict[str, Any]:
         """The result as plain values that JSON can hold; what is not finite is None."""
@@ -190,7 +192,7 @@ class Selection:
             "models": self.models(top).to_dict("records"),
             "best_model": self.best_model,
             "median_model": self.median_model,
-            "model_size": self.outcome.size_prob.tolist(),
+            "model_size": self.model_posterior.size_prob.tolist(),
             "details": self.details,
             "notes": self.notes,
         }

@@ -15,14 +15,14 @@ import pandas as pd
 from scipy import sparse
 
 from pepbayes import __version__, priors
-from pepbayes.data import Design, Encoder
+from pepbayes.analysis import Problem
+from pepbayes.core.files import atomic_write
+from pepbayes.design import Design, Encoder
 from pepbayes.errors import DataError
-from pepbayes.files import atomic_write
-from pepbayes.gaussian.checks import Labels
-from pepbayes.gaussian.engine import GaussianEngine
-from pepbayes.results.problem import Problem
-from pepbayes.search.engine import Engine, Settings
-from pepbayes.search.outcome import Mixture, Outcome, Posterior, Trace
+from pepbayes.linear.checks import Labels
+from pepbayes.linear.evidence import GaussianEngine
+from pepbayes.search.evidence import Engine, Settings
+from pepbayes.search.posterior import CoefficientPosterior, Mixture, ModelPosterior, Trace
 from pepbayes.space import model_priors
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.terms import Term
@@ -53,9 +53,9 @@ class Saved(NamedTuple):
     """The contents of a file."""
 
     problem: Problem
-    outcome: Outcome
+    outcome: ModelPosterior
     settings: Settings
-    averaged: Posterior | None
+    averaged: CoefficientPosterior | None
     read_options: dict[str, list[str]]
 
 
@@ -165,7 +165,7 @@ def _require(condition: object) -> None:
 
 def _rebuild(document: dict[str, Any], groups: dict[str, Arrays]) -> Saved:
     problem = _problem(document, groups)
-    outcome = Outcome(
+    outcome = ModelPosterior(
         document["method"],
         **groups["outcome"],
         support=Mixture(**groups["support"]) if "support" in groups else None,
@@ -188,7 +188,7 @@ def _rebuild(document: dict[str, Any], groups: dict[str, Arrays]) -> Saved:
         shape = len(arrays["models"]), 1 + len(problem.columns)
         coefficients = sparse.csr_array((draws["data"], draws["indices"], draws["indptr"]), shape)
         coefficients.check_format()
-        averaged = Posterior(
+        averaged = CoefficientPosterior(
             **arrays, coefficients=coefficients, parameters=groups.get("parameters", {})
         )
     return Saved(
@@ -224,7 +224,7 @@ def _problem(document: dict[str, Any], groups: dict[str, Arrays]) -> Problem:
         labels = Labels(encoder.response, columns)
         engine = GaussianEngine.from_arrays(groups["summary"], n, prior, space, labels)
     else:
-        from pepbayes.glm.engine import GLMEngine
+        from pepbayes.likelihood.evidence import GLMEngine
 
         x, *by_row = (groups["rows"][name] for name in _ROWS)
         _require(x.shape == (n, len(columns)) and all(values.shape == (n,) for values in by_row))

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import pandas as pd
 from rich.cells import cell_len
 
-from pepbayes.options import check_count
+from pepbayes.core.checks import check_count
 from pepbayes.results.selection import LOG_BF_RESOLVED, Selection
 
 _WIDTH = 96
@@ -107,7 +107,7 @@ def search_text(fit: Selection) -> str:
     if fit.method == "mcmc":
         run = f"{fit.details['iterations']:,} iterations in {fit.details['chains']} chains"
         return f"Sampled from {fit.n_models} models: {run}, R-hat {fit.details['r_hat']:.3f}."
-    error = fit.outcome.inclusion_error.max(initial=0)
+    error = fit.model_posterior.inclusion_error.max(initial=0)
     accuracy = f"to within {error:.1g}" if error else "exactly"
     few = {1: "the one model", 2: "both models"}
     return f"Enumerated {few.get(fit.n_models.value, f'all {fit.n_models} models')}, {accuracy}."
@@ -141,7 +141,7 @@ def of_selection(fit: Selection, most_terms: int | None, most_models: int) -> Te
         "log BF": [f"{value:.2f}" for value in top["log_bf"]],
         "Terms": [model_text(terms) for terms in top["terms"]],
     }
-    size = fit.outcome.size_prob
+    size = fit.model_posterior.size_prob
     low, high = size.cumsum().searchsorted([0.025, 0.975])
     return Text.of(
         f"{FAMILY_NAMES[fit.family]} regression on {fit.n:,} rows: "

@@ -6,7 +6,7 @@ also yields the term's conditional inclusion probability, whose average is the R
 estimate.
 
 A family supplies a *scorer*: a named tuple of arrays that stands at the empty model, with the three
-methods below given through `pepbayes.jit.implements`, and a kernel that calls `run_chain` on it.
+methods below given through `pepbayes.core.jit.implements`, and a kernel that calls `run_chain` on it.
 Where scoring is too slow for compiling to matter, a plain object with those methods will do.
 """
 
@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pepbayes.arrays import Bools, Floats, Ints
-from pepbayes.jit import hot_part, part, uniform
+from pepbayes.core.arrays import Bools, Floats, Ints
+from pepbayes.core.jit import compiled, uniform
 from pepbayes.space.models import Models
 from pepbayes.space.rules import SIZE, Position, Rules, flip, is_allowed, log_urn_weight
 
@@ -61,7 +61,7 @@ class Leg(NamedTuple):
 LOG_BF, LOG_OWN, LOG_URN = range(3)
 
 
-@hot_part
+@compiled(inline="always")
 def _attempt(scorer: Any, leg: Leg, count: int, force: bool) -> float:
     """A Metropolis step that flips leg.terms[:count]. Return the ratio of posteriors."""
     own = 0.0
@@ -84,7 +84,7 @@ def _attempt(scorer: Any, leg: Leg, count: int, force: bool) -> float:
     return ratio
 
 
-@part
+@compiled()
 def _member(included: Bools, rank: int) -> int:
     """The model's term that has `rank` others before it."""
     j = -1
@@ -94,7 +94,7 @@ def _member(included: Bools, rank: int) -> int:
     return j
 
 
-@part
+@compiled()
 def _record(leg: Leg, row: int) -> None:
     size = 0
     for j in range(len(leg.at.included)):
@@ -106,7 +106,7 @@ def _record(leg: Leg, row: int) -> None:
     leg.log_posterior[row] = leg.now[LOG_BF] + leg.now[LOG_OWN] + leg.now[LOG_URN]
 
 
-@hot_part
+@compiled(inline="always")
 def _choose_move(leg: Leg, step: int) -> int:
     """Put the terms of a sweep's move number `step` in leg.terms; return how many, 0 for no move.
 
@@ -143,7 +143,7 @@ def _choose_move(leg: Leg, step: int) -> int:
     return count if count > 1 else 0
 
 
-@part
+@compiled()
 def _choose_jump(jumps: Models, terms: Ints, random: np.ndarray) -> int:
     count = 0
     if len(jumps):
@@ -153,12 +153,12 @@ def _choose_jump(jumps: Models, terms: Ints, random: np.ndarray) -> int:
     return count if uniform(random) * max(count, 16) < 8 else 0  # long jumps cost more
 
 
-@hot_part
+@compiled(inline="always")
 def _random_swaps(p: int) -> int:
     return min(2 + p // 16, 64)
 
 
-@part
+@compiled()
 def run_chain(scorer: Any, leg: Leg) -> None:
     """Move to the start, warm up, then sweep and record."""
     p = len(leg.at.included)

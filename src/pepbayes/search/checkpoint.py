@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from pepbayes.core.files import atomic_write, check_writable
 from pepbayes.errors import OptionError
-from pepbayes.files import atomic_write, check_writable
 
 _SECONDS_BETWEEN_SAVES = 2.0
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from pepbayes.arrays import Floats, Ints
-from pepbayes.search.outcome import Trace
+from pepbayes.core.arrays import Floats, Ints
+from pepbayes.search.posterior import Trace
 from pepbayes.space.models import sizes, term_totals, to_indicators
 
 _MOST_TERMS_WATCHED = 50

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pepbayes.arrays import Floats, Ints
-from pepbayes.jit import random_state
-from pepbayes.parallel import stop_flag
+from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.jit import random_state
+from pepbayes.core.parallel import stop_flag
 from pepbayes.search.chain import Leg
 from pepbayes.space import models as lists
 from pepbayes.space.models import Models

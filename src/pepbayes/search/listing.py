@@ -7,15 +7,15 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import logit, softmax
 
-from pepbayes.arrays import Floats
-from pepbayes.progress import Progress
-from pepbayes.search.engine import Job
-from pepbayes.search.outcome import Mixture, Outcome, jackknife_error
+from pepbayes.core.arrays import Floats
+from pepbayes.core.progress import Progress
+from pepbayes.search.evidence import Job
+from pepbayes.search.posterior import Mixture, ModelPosterior, jackknife_error
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models, sizes, term_totals
 
 MOST_LISTED = 2**24
-NEGLIGIBLE = 1e-14  # the posterior mass that `Outcome.support` may leave out
+NEGLIGIBLE = 1e-14  # the posterior mass that `ModelPosterior.support` may leave out
 _SECONDS_A_TASK = 0.05
 _SECONDS_WORTH_A_THREAD = 0.01
 
@@ -62,7 +62,7 @@ def score_models(
 
 def summarise(
     space: ModelSpace, models: Models, log_bf: Floats, top: int, jackknife: Floats | None = None
-) -> Outcome:
+) -> ModelPosterior:
     """The posterior over a list of models; a log Bayes factor of -inf rules a model out.
 
     Args:
@@ -85,7 +85,7 @@ def summarise(
         replicates = zip(*map(estimates, jackknife), strict=True)
         errors = [jackknife_error(value) for value in replicates]
     held = ranked[np.cumsum(prob[ranked][::-1])[::-1] > NEGLIGIBLE]
-    return Outcome(
+    return ModelPosterior(
         "enumerate",
         inclusion,
         errors[0],

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pepbayes.arrays import Floats, Ints
-from pepbayes.search.outcome import jackknife_error
+from pepbayes.core.arrays import Floats, Ints
+from pepbayes.search.posterior import jackknife_error
 
 
 class Moments(NamedTuple):

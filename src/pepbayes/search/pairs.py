@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pepbayes.arrays import Floats, Ints
+from pepbayes.core.arrays import Floats, Ints
 
 _LEAST_CORRELATION = 0.75
 _PARTNERS = 3

@@ -8,13 +8,13 @@ from functools import partial
 import numpy as np
 from scipy.special import logit
 
-from pepbayes.arrays import Floats
-from pepbayes.progress import Progress
-from pepbayes.search import diagnostics, scouting
-from pepbayes.search.engine import Job, Settings
+from pepbayes.core.arrays import Floats
+from pepbayes.core.progress import Progress
+from pepbayes.search import diagnostics, pilot_runs
+from pepbayes.search.evidence import Job, Settings
 from pepbayes.search.legs import Chain, Sampler, Task, extended, run_leg
-from pepbayes.search.outcome import Outcome, Trace, batch_error
 from pepbayes.search.pairs import correlated_pairs
+from pepbayes.search.posterior import ModelPosterior, Trace, batch_error
 from pepbayes.space import models as lists
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
@@ -25,24 +25,24 @@ _CHAIN_BATCHES = 32
 _DRAWS = 4096  # kept from each chain
 
 
-def sample(space: ModelSpace, sampler: Sampler, job: Job) -> Outcome:
+def sample(space: ModelSpace, sampler: Sampler, job: Job) -> ModelPosterior:
     """Estimate the posterior over models, with Monte Carlo errors."""
     settings = job.settings
     pairs = correlated_pairs(sampler.columns[:, :-1], space.column_start)
     run = partial(run_leg, sampler.run, space.rules, pairs)
     lengths = _lengths(settings, sampler.seconds_per_sweep)
-    scouts = scouting.scout(space, sampler, run, max(lengths[0] // 16, 16), job)
+    scouts = pilot_runs.scout(space, sampler, run, max(lengths[0] // 16, 16), job)
     chains: list[Chain] = []
     done, converged = 0, False
     with Progress("Sampling models", job.progress) as progress:
         for length in lengths:
             jumps, task = (
-                scouting.jumps_between(scouts + chains),
+                pilot_runs.jumps_between(scouts + chains),
                 _next_task if chains else _first_task,
             )
             tasks = [
                 task(before, jumps, (settings.seed, c, length), length - done)
-                for c, before in enumerate(chains or scouting.leaders(scouts, settings.chains))
+                for c, before in enumerate(chains or pilot_runs.leaders(scouts, settings.chains))
             ]
             legs = list(job.workers.map(run, tasks))
             chains, done = list(map(extended, chains, legs)) if chains else legs, length
@@ -65,7 +65,7 @@ def sample(space: ModelSpace, sampler: Sampler, job: Job) -> Outcome:
     inclusion, inclusion_error = _estimate(chains, "inclusion")
     best = lists.stack([chain.best for chain in scouts + chains])
     models, log_bf, prob, prob_error = _leading_models(space, sampler, trace, best, settings.top)
-    return Outcome(
+    return ModelPosterior(
         "mcmc",
         inclusion,
         # An estimate is never exact, even where every batch agrees to the last digit.

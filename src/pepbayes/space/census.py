@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import softmax
 
-from pepbayes.arrays import Floats
-from pepbayes.jit import random_state
+from pepbayes.core.arrays import Floats
+from pepbayes.core.jit import random_state
 from pepbayes.space import rules as steps
 from pepbayes.space.model_priors import Uniform
 from pepbayes.space.model_space import MOST_TO_COUNT, ModelSpace

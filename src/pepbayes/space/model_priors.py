@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from pepbayes.arrays import Floats
+from pepbayes.core.arrays import Floats
+from pepbayes.core.checks import check_count, check_number, from_text, to_text
 from pepbayes.errors import OptionError, listing
-from pepbayes.options import check_count, check_number, from_text, to_text
 from pepbayes.space.terms import Term, find_terms
 
 

@@ -9,7 +9,7 @@ from itertools import accumulate, combinations
 
 import numpy as np
 
-from pepbayes.arrays import Floats, Ints
+from pepbayes.core.arrays import Floats, Ints
 from pepbayes.space import rules as steps
 from pepbayes.space.model_priors import ModelPrior
 from pepbayes.space.models import Models, column_counts

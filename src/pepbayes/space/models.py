@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from pepbayes.arrays import Bools, Floats, Ints
+from pepbayes.core.arrays import Bools, Floats, Ints
 
 Models: TypeAlias = NDArray[np.int32]
 

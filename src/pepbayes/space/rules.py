@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pepbayes.arrays import Bools, Floats, Ints
-from pepbayes.jit import hot_part, kernel, part, uniform
+from pepbayes.core.arrays import Bools, Floats, Ints
+from pepbayes.core.jit import compiled, kernel, uniform
 from pepbayes.space.models import Models
 
 
@@ -56,7 +56,7 @@ def empty_position(rules: Rules) -> Position:
     )
 
 
-@hot_part
+@compiled(inline="always")
 def flip(rules: Rules, at: Position, j: int) -> float:
     """Move term j in or out. Return the change in the terms' own log weights."""
     step = -1 if at.included[j] else 1
@@ -81,14 +81,14 @@ def flip(rules: Rules, at: Position, j: int) -> float:
     return step * change
 
 
-@hot_part
+@compiled(inline="always")
 def is_allowed(rules: Rules, at: Position) -> bool:
     """Whether the model obeys heredity and the limits on size."""
     fits = at.totals[SIZE] <= rules.max_size and at.totals[WIDTH] <= rules.max_width
     return fits and at.totals[ORPHANS] == 0
 
 
-@hot_part
+@compiled(inline="always")
 def log_urn_weight(rules: Rules, at: Position) -> float:
     """The part of an allowed model's log weight that depends on its counts."""
     total = 0.0
@@ -98,7 +98,7 @@ def log_urn_weight(rules: Rules, at: Position) -> float:
     return total
 
 
-@part
+@compiled()
 def flip_all(rules: Rules, at: Position, model: Ints) -> float:
     """Flip each term of a padded model."""
     change = 0.0

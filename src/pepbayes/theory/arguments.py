@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pepbayes.arrays import Bools, Floats
+from pepbayes.core.arrays import Bools, Floats
 from pepbayes.errors import OptionError
 
 # Under the reduced model 1 - rho is of order 1/n, so a double resolves it only so far.

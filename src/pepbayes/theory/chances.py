@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pepbayes import priors
-from pepbayes.arrays import Floats
-from pepbayes.gaussian.evidence import log_bayes_factor
+from pepbayes.core.arrays import Floats
+from pepbayes.linear.bayes_factor import log_bayes_factor
 from pepbayes.priors import Prior
 from pepbayes.theory import arguments, noncentral
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from pepbayes.arrays import Floats
+from pepbayes.core.arrays import Floats
 from pepbayes.theory import arguments
 from pepbayes.theory.roots import crossing
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from pepbayes.arrays import Floats
-from pepbayes.gaussian.evidence import LEAST_RSS_RATIO
+from pepbayes.core.arrays import Floats
+from pepbayes.linear.bayes_factor import LEAST_RSS_RATIO
 from pepbayes.theory.roots import crossing
 
 _NODES = 256

@@ -9,7 +9,7 @@ import numpy as np
 
 from pepbayes import priors
 from pepbayes.errors import OptionError
-from pepbayes.gaussian.evidence import log_bayes_factor
+from pepbayes.linear.bayes_factor import log_bayes_factor
 from pepbayes.priors import Prior
 from pepbayes.theory import arguments, chances
 from pepbayes.theory.properties import log_information_limit

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from pepbayes import priors
 from pepbayes.errors import OptionError
-from pepbayes.gaussian.evidence import LEAST_RSS_RATIO, log_bayes_factor, uses_training_rows
+from pepbayes.linear.bayes_factor import LEAST_RSS_RATIO, log_bayes_factor, uses_training_rows
 from pepbayes.priors import Comparison, Prior
 from pepbayes.theory import arguments
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pepbayes.arrays import Floats
-from pepbayes.options import check_choice
+from pepbayes.core.arrays import Floats
+from pepbayes.core.checks import check_choice
 from pepbayes.theory import arguments
 
 

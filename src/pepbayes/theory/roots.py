@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pepbayes.arrays import Floats
+from pepbayes.core.arrays import Floats
 
 
 def crossing(f: Callable[[Floats], Floats], low: ArrayLike, high: ArrayLike) -> Floats:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pepbayes.arrays import Floats
+from pepbayes.core.arrays import Floats
 from pepbayes.priors import Prior
 from pepbayes.theory import arguments, chances
 

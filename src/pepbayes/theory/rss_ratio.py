@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pepbayes.arrays import Floats
+from pepbayes.core.arrays import Floats
 from pepbayes.errors import OptionError, listing, suggestion
 from pepbayes.theory import arguments, noncentral
 

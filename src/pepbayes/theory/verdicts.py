@@ -11,8 +11,8 @@ from typing import Literal, NamedTuple
 
 import pandas as pd
 
+from pepbayes.core.checks import check_choice
 from pepbayes.errors import OptionError
-from pepbayes.options import check_choice
 from pepbayes.theory import arguments, limits, published
 
 POWERS = ("n", "n-p", "p", "constant")

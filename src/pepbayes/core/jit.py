@@ -1,0 +1,97 @@
+"""How kernels are compiled, and the little that Numba lacks: methods and a portable generator."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+from numba import njit
+from numba.extending import overload, register_jitable
+from numpy.typing import NDArray
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Fused multiply-adds only: full fast-math would break infinities. Kernels take their work space
+# as arguments, and without Numba's runtime they pass arrays around free of reference counting.
+# Numba miscompiles `:=`, so kernels do without it.
+_FLAGS: dict[str, Any] = {
+    "error_model": "numpy",
+    "fastmath": {"contract"},
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+
+
+@cache
+def source_digest() -> str:
+    """Of the whole package, which holds all the code that a kernel can reach."""
+    paths = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, paths))).hexdigest()[:12]
+
+
+def kernel(function: F) -> F:
+    """Compile a function that Python calls: cached on disk, without the GIL, never allocating."""
+    # Numba watches only a kernel's own file, so after an upgrade it would run the old callees.
+    function.__qualname__ += f"_{source_digest()}"
+    return njit(cache=True, nogil=True, **_FLAGS)(function)
+
+
+def compiled(
+    inline: Literal["auto", "always", "never", "source"] = "auto", reassociate: bool = False
+) -> Callable[[F], F]:
+    """Mark a function that kernels call.
+
+    Args:
+        inline: "always" is for inner loops. Numba optimises a function again inside each caller,
+            so a large one compiles sooner with "never", and a thin wrapper around it with "source",
+            which copies it into its callers first. Python cannot call these last two.
+        reassociate: Let sums be reordered, so that they run in vector lanes.
+    """
+    flags = _FLAGS | ({"fastmath": {"contract", "reassoc", "nsz"}} if reassociate else {})
+    if inline in ("auto", "always"):
+        return register_jitable(**flags, **({"forceinline": True} if inline == "always" else {}))
+    copied = "always" if inline == "source" else "never"
+    return njit(**flags, inline=copied, forceinline=False, no_cpython_wrapper=True)
+
+
+def implements(method: Callable[..., Any], owner: type) -> Callable[[F], F]:
+    """Use a function for `method` whenever a kernel calls that on an `owner` named tuple.
+
+    This lets one loop serve several families. Passing compiled functions as arguments would too,
+    but such calls miss the cache.
+    """
+
+    def register(function: F) -> F:
+        def choose(first: Any, *rest: Any) -> Any:
+            return function if getattr(first, "instance_class", None) is owner else None
+
+        overload(method, jit_options={"forceinline": True, **_FLAGS}, strict=False)(choose)
+        return compiled(inline="always")(function)
+
+    return register
+
+
+@compiled(reassociate=True)
+def dot(a: NDArray[np.float64], b: NDArray[np.float64], length: int) -> float:
+    """The inner product of the first `length` entries, summed in whichever order is fastest."""
+    total = 0.0
+    for i in range(length):
+        total += a[i] * b[i]
+    return total
+
+
+def random_state(*key: int) -> NDArray[np.uint64]:
+    """The state for `uniform` of the stream that a seed and further whole numbers name."""
+    return np.random.SeedSequence(key).generate_state(1, np.uint64).astype(np.uint64)
+
+
+@compiled(inline="always")
+def uniform(state: NDArray[np.uint64]) -> float:
+    """The next draw from [0, 1) of the SplitMix64 generator."""
+    state[0] += np.uint64(0x9E3779B97F4A7C15)
+    z = state[0]
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53

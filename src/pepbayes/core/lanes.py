@@ -1,0 +1,153 @@
+"""A vector of doubles for kernels, so that code which reads as scalar works on many problems.
+
+`Lanes` values take + - * / with each other and with numbers. They live in rows of arrays made by
+`zeros`. A set of lanes is an integer with one bit for each. LLVM maps the vector to whatever
+registers the processor has.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from pepbayes.core.arrays import Floats
+
+# The same on every processor, so that any worker can take any task. With AVX2 the walk is a
+# sixth slower at 32, and little faster at 8, which would be a single AVX-512 register.
+LANES = 16
+Lanes: TypeAlias = Any
+
+_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_WORD = ir.IntType(64)
+
+
+def zeros(rows: int) -> Floats:
+    """An array with one `Lanes` a row, aligned to the processor's cache lines."""
+    memory = np.zeros(rows * LANES + 8)
+    start = -memory.ctypes.data % 64 // 8
+    return memory[start : start + rows * LANES].reshape(rows, LANES)
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name=f"Lanes{LANES}")
+
+
+_lanes = _LanesType()
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """The arguments as vectors: a number fills every lane."""
+
+    def vector(value: Any, kind: Any) -> Any:
+        if kind == _lanes:
+            return value
+        number = context.cast(builder, value, kind, types.float64)
+        first = builder.insert_element(_VECTOR(None), number, _WORD(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+    return list(map(vector, values, signature.args))
+
+
+def _row_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    # Vectors that spill to an unaligned stack can straddle two pages, which costs the walk a fifth.
+    builder.function.attributes.alignstack = 64
+    builder.function.attributes.add("nounwind")  # llvmlite omits an alignment that stands alone
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    address = builder.gep(data, [builder.mul(values[1], _WORD(LANES))])
+    return builder.bitcast(address, _VECTOR.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any) -> Any:
+    """array[row]; of a flat array, the row'th run of `LANES` numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_row_address(context, builder, signature, values), align=8)
+
+    return _lanes(array, types.int64), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, value: Any) -> Any:
+    """array[row] = value"""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = _operands(context, builder, signature.replace(args=(value,)), values[2:])[0]
+        builder.store(vector, _row_address(context, builder, signature, values), align=8)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64, value), generate
+
+
+@intrinsic
+def filled(_: Any, number: Any) -> Any:
+    """The number in every lane."""
+    return _lanes(number), lambda *arguments: _operands(*arguments)[0]
+
+
+@intrinsic
+def below(_: Any, left: Any, right: Any) -> Any:
+    """The set of lanes where left < right."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flags = builder.fcmp_ordered("<", *_operands(context, builder, signature, values))
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), _WORD)
+
+    return types.int64(left, right), generate
+
+
+@intrinsic
+def only(_: Any, lanes: Any, value: Any) -> Any:
+    """The value in a set of lanes, and 0 in the others."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.trunc(values[0], ir.IntType(LANES))
+        flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(flags, values[1], _VECTOR(None))
+
+    return _lanes(types.int64, _lanes), generate
+
+
+@intrinsic
+def count_bits(_: Any, bits: Any) -> Any:
+    """The size of a set."""
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def first_bit(_: Any, bits: Any) -> Any:
+    """The lowest member of a set that is not empty."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.cttz(values[0], cgutils.true_bit)
+
+    return types.int64(types.int64), generate
+
+
+def _define(instruction: str, *operators: Callable[..., Any]) -> None:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = _operands(context, builder, signature, values)
+        return getattr(builder, instruction)(*operands, flags=("contract",))
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        return _lanes(left, right), generate
+
+    def choose(left: Any, right: Any) -> Any:
+        return (lambda left, right: apply(left, right)) if _lanes in (left, right) else None
+
+    for each in operators:
+        overload(each, jit_options={"forceinline": True}, strict=False)(choose)
+
+
+_define("fadd", operator.add, operator.iadd)
+_define("fsub", operator.sub, operator.isub)
+_define("fmul", operator.mul, operator.imul)
+_define("fdiv", operator.truediv)

@@ -1,0 +1,150 @@
+"""Passes over the rows of the data, written so that the compiler turns them into vector code.
+
+The library's exp and log take one number at a time, so polynomials stand in for them here.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from pepbayes.core import jit
+from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.jit import compiled
+
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
+_ATANH_SERIES = tuple(2 / k for k in range(31, 0, -2))
+_LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_ROUNDER = 1.5 * 2.0**52 + 1023  # a sum with this holds a biased exponent in its lowest bits
+_ROWS_IN_CACHE = 1024
+
+
+@intrinsic
+def _two_to_the(_: Any, rounded: Any) -> Any:
+    """2^k, given k + _ROUNDER."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], context.get_value_type(types.int64))
+        return builder.bitcast(builder.shl(bits, bits.type(52)), values[0].type)
+
+    return types.float64(types.float64), emit
+
+
+@intrinsic
+def _polynomial(_: Any, series: Any, x: Any) -> Any:
+    """Horner's rule, highest power first, written out in full: a loop would not be vectorised."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        value, *rest = (builder.extract_value(values[0], k) for k in range(len(series)))
+        for coefficient in rest:
+            product = builder.fmul(value, values[1], flags=["contract"])
+            value = builder.fadd(product, coefficient, flags=["contract"])
+        return value
+
+    return types.float64(series, types.float64), emit
+
+
+@compiled(inline="always")
+def exp(x: float) -> float:
+    """e^x to rounding error, with x held between -600 and 600."""
+    x = x if x > -600.0 else -600.0
+    x = x if x < 600.0 else 600.0
+    rounded = x * 1.4426950408889634 + _ROUNDER
+    k = rounded - _ROUNDER
+    return _polynomial(_EXP_SERIES, x - k * _LOG_2_HIGH - k * _LOG_2_LOW) * _two_to_the(rounded)
+
+
+@compiled(inline="never")
+def moments(poisson: bool, eta: Floats, w: Floats, b: Floats, mean: Floats, v: Floats) -> None:
+    """Fill b, mean and v with w b(eta), w b'(eta) and w b''(eta); b is e^eta or log(1 + e^eta)."""
+    if poisson:
+        for i in range(len(eta)):
+            b[i] = mean[i] = v[i] = w[i] * exp(eta[i])
+        return
+    for i in range(len(eta)):
+        at, weight = eta[i], w[i]
+        e = exp(-abs(at))
+        both = 1 / ((1 + e) * (2 + e))
+        larger, t = (2 + e) * both, e * (1 + e) * both  # 1 / (1 + e) and e / (2 + e)
+        b[i] = weight * ((at if at > 0 else 0.0) + t * _polynomial(_ATANH_SERIES, t * t))
+        mean[i] = weight * (larger if at > 0 else e * larger)
+        v[i] = weight * e * larger * larger
+
+
+@compiled(inline="never")
+def combine(x: Floats, columns: Ints, beta: Floats, out: Floats) -> None:
+    """out = X beta, where X holds the rows `columns` of x, and the first is all ones."""
+    last = len(columns) - 1
+    for i in range(len(out)):
+        out[i] = beta[0]
+    for j in range(1, last + 1, 2):
+        first, second = x[columns[j]], x[columns[min(j + 1, last)]]
+        one, other = beta[j], beta[j + 1] if j < last else 0.0
+        for i in range(len(out)):
+            out[i] += one * first[i] + other * second[i]
+
+
+@compiled(inline="never", reassociate=True)
+def total(a: Floats) -> float:
+    value = 0.0
+    for i in range(len(a)):
+        value += a[i]
+    return value
+
+
+@compiled(inline="never", reassociate=True)
+def dot(a: Floats, b: Floats) -> float:
+    return jit.dot(a, b, len(a))
+
+
+@compiled(inline="never", reassociate=True)
+def spread(values: Floats, weights: Floats, centre: float) -> float:
+    """The weighted sum of squares about `centre`."""
+    value = 0.0
+    for i in range(len(values)):
+        value += weights[i] * (values[i] - centre) * (values[i] - centre)
+    return value
+
+
+@compiled(inline="never", reassociate=True)
+def cross_products(x: Floats, columns: Ints, v: Floats, out: Floats) -> None:
+    """The lower triangle of X' diag(v) X, in tiles of 2 by 4 that stay in registers.
+
+    `out` needs three spare rows and columns.
+    """
+    last = len(columns) - 1
+    for j in range(last + 2):
+        for k in range(j + 4):
+            out[j, min(k, last + 3)] = 0.0
+    for start in range(0, len(v), _ROWS_IN_CACHE):
+        rows = slice(start, start + _ROWS_IN_CACHE)
+        weight = v[rows]
+        for j in range(0, last + 1, 2):
+            p, q = x[columns[j]][rows], x[columns[min(j + 1, last)]][rows]
+            for k in range(0, j + 1, 4):
+                a, b = x[columns[k]][rows], x[columns[min(k + 1, last)]][rows]
+                c, d = x[columns[min(k + 2, last)]][rows], x[columns[min(k + 3, last)]][rows]
+                pa = pb = pc = pd = qa = qb = qc = qd = 0.0
+                for i in range(len(weight)):
+                    vp, vq = weight[i] * p[i], weight[i] * q[i]
+                    pa, pb, pc, pd = pa + vp * a[i], pb + vp * b[i], pc + vp * c[i], pd + vp * d[i]
+                    qa, qb, qc, qd = qa + vq * a[i], qb + vq * b[i], qc + vq * c[i], qd + vq * d[i]
+                upper, lower = (pa, pb, pc, pd), (qa, qb, qc, qd)
+                for i in range(4):
+                    out[j, k + i] += upper[i]
+                    out[j + 1, k + i] += lower[i]
+
+
+@compiled(inline="never")
+def log_sum_exp(values: Floats) -> float:
+    """log sum e^values; `values` is overwritten."""
+    top = -np.inf
+    for i in range(len(values)):
+        top = max(top, values[i])
+    for i in range(len(values)):
+        values[i] = exp(values[i] - top)
+    return top + math.log(total(values))

@@ -1,0 +1,140 @@
+"""The saved form of an encoder, which docs/formulas.md describes. Later releases must read it."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import TYPE_CHECKING, Any, get_args
+
+from pepbayes.design.design import Family
+from pepbayes.design.response import Response
+from pepbayes.errors import DataError
+from pepbayes.formula.blocks import Block
+from pepbayes.formula.expressions import Expression
+from pepbayes.formula.factors import Factor
+from pepbayes.formula.transforms import STATE_KEYS, STATE_LISTS
+from pepbayes.io.table import Level
+
+if TYPE_CHECKING:
+    from pepbayes.design.encoder import Encoder
+
+VERSION = 1
+
+
+def encoder_to_dict(encoder: Encoder) -> dict[str, Any]:
+    return {
+        "version": VERSION,
+        "formula": encoder.formula,
+        "family": encoder.outcome.family,
+        "response_name": encoder.response,
+        "response": [_save_factor(part) for part in encoder.outcome.parts],
+        "terms": [_save_block(block) for block in encoder.blocks],
+        "offsets": [_save_factor(offset) for offset in encoder.offsets],
+        "weights": encoder.weights and _save_factor(encoder.weights),
+        "array_weights": encoder.array_weights,
+        "array_offset": encoder.array_offset,
+    }
+
+
+def encoder_fields(saved: Any) -> dict[str, Any]:
+    """The checked fields of the encoder that `saved` describes."""
+    try:
+        version = _typed(_typed(saved, dict)["version"], int)
+        _require(version == VERSION, f"its version is {version}; upgrade pepbayes to read it")
+        parts = tuple(map(_load_factor, _typed(saved["response"], list)))
+        offsets = tuple(map(_load_factor, _typed(saved["offsets"], list)))
+        weights = None if saved["weights"] is None else _load_factor(saved["weights"])
+        family = saved["family"]
+        _require(family in get_args(Family), "unknown family")
+        shapes = [[2], [0, 0]] if family == "binomial" else [[0]]
+        _require([len(part.levels or ()) for part in parts] in shapes, "wrong response")
+        numbers = [*offsets, *filter(None, [weights])]
+        _require(not any(factor.levels for factor in numbers), "wrong offset or weights")
+        _require(not any(factor.basis for factor in [*parts, *numbers]), "a misplaced basis")
+        return {
+            "formula": _typed(saved["formula"], str),
+            "outcome": Response(_typed(saved["response_name"], str), family, parts),
+            "blocks": tuple(map(_load_block, _typed(saved["terms"], list))),
+            "offsets": offsets,
+            "weights": weights,
+            "array_weights": _typed(saved["array_weights"], bool),
+            "array_offset": _typed(saved["array_offset"], bool),
+        }
+    except (KeyError, ValueError, OverflowError) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise DataError(f"The saved description of the columns cannot be used: {reason}.") from None
+
+
+def _save_factor(factor: Factor) -> dict[str, Any]:
+    keys = ("states", "basis", "levels", "baseline", "contrasts")
+    learnt = {key: copy.deepcopy(value) for key in keys if (value := getattr(factor, key))}
+    if factor.contrasts:  # as pairs, since JSON does not promise the order of keys
+        learnt["contrasts"] = [list(pair) for pair in learnt["contrasts"].items()]
+    return {"expression": factor.expression.text, **learnt}
+
+
+def _save_block(block: Block) -> dict[str, Any]:
+    return {
+        "factors": [_save_factor(factor) for factor in block.factors],
+        "every_level": list(block.every_level),
+        "columns": [list(picks) for picks in block.columns],
+        **({"cells": copy.deepcopy(block.cells)} if block.cells else {}),
+    }
+
+
+def _load_factor(saved: Any) -> Factor:
+    expression = Expression.parse(_typed(_typed(saved, dict)["expression"], str))
+    states = [_typed(state, dict) for state in _typed(saved.get("states", []), list)]
+    _require(
+        len(states) == expression.state_count and all(set(state) in STATE_KEYS for state in states),
+        "a transformation lacks its state",
+    )
+    for key, value in (pair for state in states for pair in state.items()):
+        _numbers(value if key in STATE_LISTS else [value])
+    basis, baseline = _typed(saved.get("basis", 0), int), _typed(saved.get("baseline", 0), int)
+    _require(0 <= basis <= 10_000, "wrong basis")
+    if "levels" not in saved:
+        return Factor(expression, copy.deepcopy(states), basis)
+    levels = [_typed(level, Level) for level in _typed(saved["levels"], list)]
+    _require(len(set(levels)) == len(levels) > max(baseline, 1) and baseline >= 0, "wrong levels")
+    contrasts = {}
+    for label, values in (_typed(pair, list) for pair in _typed(saved.get("contrasts", []), list)):
+        contrasts[_typed(label, str)] = _numbers(values)
+        _require(len(values) == len(levels), "wrong contrasts")
+    return Factor(expression, copy.deepcopy(states), 0, levels, baseline, contrasts or None)
+
+
+def _load_block(saved: Any) -> Block:
+    factors = tuple(map(_load_factor, _typed(_typed(saved, dict)["factors"], list)))
+    every_level = tuple(_typed(every, bool) for every in _typed(saved["every_level"], list))
+    _require(len(factors) == len(every_level) > 0, "a term lacks its factors")
+    widths = [len(factor.labels(every)) for factor, every in zip(factors, every_level, strict=True)]
+    columns = [tuple(picks) for picks in _positions(saved["columns"], widths)]
+    if "cells" not in saved:
+        return Block(factors, every_level, columns)
+    shape = [len(factor.levels) for factor in factors if factor.levels]
+    _require(len(shape) > 1 and math.prod(shape) < 2**31, "wrong cells")
+    return Block(factors, every_level, columns, _positions(saved["cells"], shape))
+
+
+def _positions(saved: Any, sizes: list[int]) -> list[list[int]]:
+    rows = [[_typed(at, int) for at in _typed(row, list)] for row in _typed(saved, list)]
+    inside = (0 <= at < size for row in rows for at, size in zip(row, sizes, strict=True))
+    _require(bool(rows) and all(inside), "a term's columns or cells are out of range")
+    return rows
+
+
+def _numbers(saved: Any) -> list[float]:
+    values = [float(_typed(value, int | float)) for value in _typed(saved, list)]
+    _require(all(map(math.isfinite, values)), "a number is not finite")
+    return values
+
+
+def _typed(value: Any, kind: Any) -> Any:
+    _require(isinstance(value, kind), f"an unexpected {type(value).__name__}")
+    return value
+
+
+def _require(condition: bool, reason: str) -> None:
+    if not condition:
+        raise ValueError(reason)

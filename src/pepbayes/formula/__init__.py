@@ -1,0 +1,1 @@
+"""A formula, its expressions, and the columns that they give on a table."""

@@ -1,0 +1,164 @@
+"""A term's block of columns: the products of its factors' columns."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pepbayes.core.arrays import Floats
+from pepbayes.core.span import new_directions
+from pepbayes.errors import DataError, TooLargeError
+from pepbayes.formula.expressions import Expression
+from pepbayes.formula.factors import MOST_LEVELS, Factor, fit_factor
+from pepbayes.formula.parsing import Product, term_name
+from pepbayes.io.table import Rows
+
+
+@dataclass(frozen=True)
+class Block:
+    """How to make a term's columns."""
+
+    factors: tuple[Factor, ...]
+    every_level: tuple[bool, ...]  # whether a factor has a column per level, not contrasts
+    columns: Sequence[tuple[int, ...]]  # for each column, which of each factor's it multiplies
+    cells: list[list[int]] | None = None  # the combinations of levels in the fit, if not all
+
+    @property
+    def name(self) -> str:
+        return ":".join([factor.expression.name for factor in self.factors])
+
+    @property
+    def column_names(self) -> list[str]:
+        names = [
+            [factor.expression.name + label for label in factor.labels(every)]
+            for factor, every in zip(self.factors, self.every_level, strict=True)
+        ]
+        return [":".join([names[i][j] for i, j in enumerate(picks)]) for picks in self.columns]
+
+    def fill(self, rows: Rows, out: Floats) -> None:
+        """Write the columns for these rows into `out`."""
+        values = [factor.values(rows) for factor in self.factors]
+        if self.cells is not None:
+            self._refuse_empty_cells(rows, values)
+        for at, picks in enumerate(self.columns):
+            out[:, at] = self.factors[0].column(values[0], picks[0], self.every_level[0])
+            for i in range(1, len(picks)):
+                with np.errstate(over="ignore", invalid="ignore"):
+                    out[:, at] *= self.factors[i].column(values[i], picks[i], self.every_level[i])
+                    if (overflow := ~np.isfinite(out[:, at])).any():
+                        raise DataError(f"{self.name!r} overflows in {rows.first(overflow)}.")
+
+    def _refuse_empty_cells(self, rows: Rows, values: list[Any]) -> None:
+        levels = [factor.levels for factor in self.factors if factor.levels]
+        codes = [codes for factor, codes in zip(self.factors, values, strict=True) if factor.levels]
+        seen = np.zeros([len(each) for each in levels], bool)
+        seen[tuple(np.array(self.cells).T)] = True
+        if (empty := ~seen[tuple(codes)]).any():
+            row = np.argmax(empty)
+            cell = " with ".join(
+                repr(each[at[row]]) for each, at in zip(levels, codes, strict=True)
+            )
+            raise DataError(
+                f"{self.name!r} has no value in {rows.first(empty)}: the fit has not seen {cell}."
+            )
+
+
+def fit_blocks(
+    terms: Sequence[Product], rows: Rows, notes: list[str], groups: Collection[object]
+) -> list[Block]:
+    """Decide each term's columns, lower orders first. `groups` may have a level for each row."""
+    fitted: dict[Expression, Factor] = {}
+    blocks = []
+    alike: dict[frozenset[Expression], list[Block]] = {}  # by the numeric factors that they have
+    for term in terms:
+        for expression in term:
+            if expression not in fitted:
+                fitted[expression] = fit_factor(expression, rows, expression in groups)
+        factors = tuple([fitted[expression] for expression in term])
+        numeric = frozenset([factor.expression for factor in factors if not factor.levels])
+        earlier = alike.setdefault(numeric, [])
+        # As in R, contrasts code a factor only when the rest of the term is already spanned.
+        every_level = tuple(
+            [bool(f.levels) and not _spanned(set(term) - {f.expression}, earlier) for f in factors]
+        )
+        widths = [len(f.labels(every)) for f, every in zip(factors, every_level, strict=True)]
+        if math.prod(widths) > MOST_LEVELS:
+            raise TooLargeError(
+                f"{term_name(term)!r} has {math.prod(widths):,} columns; the limit for one term "
+                f"is {MOST_LEVELS:,}."
+            )
+        columns = [picks[::-1] for picks in itertools.product(*map(range, widths[::-1]))]
+        block = Block(factors, every_level, columns)
+        if len(factors) - len(numeric) > 1:
+            block = _without_redundant_columns(block, earlier, rows, notes)
+        earlier.append(block)
+        blocks.append(block)
+    return blocks
+
+
+def fill_blocks(blocks: Sequence[Block], rows: Rows, wanted: Sequence[int] | None = None) -> Floats:
+    """The design matrix, with zeros for the terms that are not wanted."""
+    starts = [0, *itertools.accumulate(len(block.columns) for block in blocks)]
+    x = np.zeros((len(rows), starts[-1]), order="F")
+    for at in range(len(blocks)) if wanted is None else wanted:
+        blocks[at].fill(rows, x[:, starts[at] : starts[at + 1]])
+    return x
+
+
+def _expressions(block: Block) -> set[Expression]:
+    return {factor.expression for factor in block.factors}
+
+
+def _spanned(rest: set[Expression], earlier: list[Block]) -> bool:
+    return not rest or any(rest <= _expressions(block) for block in earlier)
+
+
+def _without_redundant_columns(
+    block: Block, earlier: list[Block], rows: Rows, notes: list[str]
+) -> Block:
+    """Drop the columns that, on the cells with data, repeat the term's others or its parents'."""
+    categorical = [factor for factor in block.factors if factor.levels]
+    shape = [len(factor.levels or ()) for factor in categorical]
+    flat = np.ravel_multi_index([factor.values(rows) for factor in categorical], shape)
+    cells = np.unravel_index(np.unique(flat), shape)
+    codes = {factor.expression: at for factor, at in zip(categorical, cells, strict=True)}
+    filled, empty = len(cells[0]), math.prod(shape) - len(cells[0])
+    if not empty and not any(block.every_level):
+        return block
+
+    def level_picks(of: Block, picks: tuple[int, ...]) -> tuple[tuple[int, int], ...]:
+        return tuple((i, j) for i, j in enumerate(picks) if of.factors[i].levels)
+
+    def on_cells(of: Block) -> dict[tuple[tuple[int, int], ...], Floats]:
+        columns = {level_picks(of, picks): np.ones(filled) for picks in of.columns}
+        for picks, column in columns.items():
+            for i, j in picks:
+                factor = of.factors[i]
+                column *= factor.column(codes[factor.expression], j, of.every_level[i])
+        return columns
+
+    parents = [each for each in earlier if _expressions(each) < _expressions(block)]
+    before = [column for parent in parents for column in on_cells(parent).values()]
+    own = on_cells(block)
+    matrix = np.column_stack([*before, *own.values()])
+    added = set(new_directions(matrix, centre=len(categorical) == len(block.factors)))
+    kept = {picks for at, picks in enumerate(own, len(before)) if at in added}
+    columns = [picks for picks in block.columns if level_picks(block, picks) in kept]
+    if not columns:
+        raise DataError(
+            f"{block.name!r} cannot be estimated: too few combinations of its levels have data. "
+            f"Leave it out of the formula ('- {block.name}')."
+        )
+    if not empty:
+        return replace(block, columns=columns)
+    notes.append(
+        f"{block.name} has no data for {empty:,} of its {filled + empty:,} combinations of levels, "
+        f"so it keeps {len(columns):,} of its {len(block.columns):,} columns and cannot predict "
+        "for those combinations."
+    )
+    return replace(block, columns=columns, cells=np.transpose(cells).tolist())

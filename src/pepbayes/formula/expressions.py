@@ -1,0 +1,312 @@
+"""Expressions such as `log(x + 1)`: parsed against an allowlist, then interpreted, never run."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pepbayes.errors import DataError, FormulaError, suggestion
+from pepbayes.formula.transforms import ELEMENTWISE, STATEFUL, OutsideRange, State
+from pepbayes.io.table import Column, Labels, Rows, match_levels, relabel
+
+NAME = r"(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*"
+QUOTED = r"""`(?:[^`]|``)+`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+_TOKEN = re.compile(rf"{QUOTED}|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|{NAME}|!=|%%|%in%|[\^&|!#]")
+_PLAIN = re.compile(NAME)
+_SPELLINGS = {"^": "**", "%%": "%", "%in%": " in ", "&": " and ", "|": " or ", "!": " not "}
+_SPELLINGS |= {word: word for word in ("and", "or", "not", "in", "True", "False", "None")}
+_SPELLINGS |= {"TRUE": "True", "FALSE": "False", "np.pi": repr(np.pi), "np.e": repr(np.e), "#": "?"}
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    **{ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide},
+    **{ast.Pow: np.power, ast.Mod: np.mod, ast.FloorDiv: np.floor_divide},
+    **{ast.USub: np.negative, ast.UAdd: np.positive},
+    **{ast.Not: np.logical_not, ast.And: np.logical_and, ast.Or: np.logical_or},
+    **{ast.Eq: np.equal, ast.NotEq: np.not_equal, ast.In: np.isin},
+    **{ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal},
+}
+FACTOR_CALLS = ("C", "factor", "as.factor")
+_FUNCTIONS = (*ELEMENTWISE, *STATEFUL, "I", "lower")
+_ADVICE = {
+    "lag": " Rows have no order here: add the lagged values to the data as a column.",
+    "ns": " For a natural spline, write cr(x, df=4).",
+    "s": " For a spline, write bs(x, df=4) or cr(x, df=4).",
+    "Q": " Put a name with spaces between backticks.",
+    "relevel": " For another baseline, write C(x, base='level').",
+    "offset": " An offset is a term of its own: y ~ x + offset(z).",
+    "cbind": " It can only be the whole response: cbind(successes, failures) ~ x.",
+    **dict.fromkeys(FACTOR_CALLS, " It can only be outermost, as in C(x)."),
+}
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A column or a calculation on columns. Two spellings of one calculation are equal."""
+
+    key: str
+    text: str = field(compare=False)  # as written, and as saved
+    variables: tuple[str, ...] = field(compare=False)
+    tree: ast.expr | None = field(compare=False, default=None)  # None for a bare column
+
+    @property
+    def name(self) -> str:
+        return self.variables[0] if self.tree is None else self.text
+
+    @staticmethod
+    def of_column(name: str) -> Expression:
+        text = _quote(name)
+        return Expression(text, text, (name,))
+
+    @staticmethod
+    def parse(text: str) -> Expression:
+        """Refuses all but columns, constants, arithmetic, comparisons and the listed functions."""
+        text = text.strip()
+        if _PLAIN.fullmatch(text):
+            return Expression.of_column(text)
+        try:
+            tree = _syntax_tree(text)
+            if isinstance(tree, ast.Name):
+                return Expression.of_column(_unquote(tree.id))
+            variables = tuple(dict.fromkeys(_check(_subject(tree), text)))
+            key = ast.unparse(tree)
+        except (SyntaxError, RecursionError, MemoryError, UnicodeError):
+            raise FormulaError(
+                f"Cannot understand {text!r}. A name with spaces or signs goes between backticks."
+            ) from None
+        if not variables:
+            raise FormulaError(f"{text!r} uses no column of the data.")
+        return Expression(key, text, variables, tree)
+
+    @property
+    def factor_call(self) -> ast.Call | None:
+        """The call C(...), if that is what this is."""
+        tree = self.tree
+        return tree if isinstance(tree, ast.Call) and _subject(tree) is not tree else None
+
+    @property
+    def state_count(self) -> int:
+        """How many of its calls learn from the data."""
+        nodes = () if self.tree is None else ast.walk(_subject(self.tree))
+        return sum(isinstance(node, ast.Call) and _called(node) in STATEFUL for node in nodes)
+
+    def evaluate(self, rows: Rows, states: list[State]) -> Column:
+        """Labels, or finite numbers (n,) or (n, k). An empty `states` is filled from these rows."""
+        value = self.unchecked(rows, states)
+        if not isinstance(value, Labels):
+            self.check_finite(rows, value)
+        return value
+
+    def unchecked(self, rows: Rows, states: list[State]) -> Column:
+        """As `evaluate`, but the numbers may be infinite or undefined."""
+        if self.tree is None:
+            return rows.column(self.variables[0])
+        return self._calculate(_subject(self.tree), rows, states)
+
+    def check_finite(self, rows: Rows, values: Any) -> None:
+        if (finite := np.isfinite(values)).all():
+            return
+        bad = ~finite.reshape(len(rows), -1).all(axis=1)
+        kind = "undefined" if np.isnan(values[np.argmax(bad)]).any() else "infinite"
+        remedy = "Correct or empty that cell" if self.tree is None else "Change it or drop the row"
+        raise DataError(f"{self.name!r} is {kind} in {rows.first(bad)}. {remedy}.")
+
+    def _calculate(self, tree: ast.expr, rows: Rows, states: list[State]) -> Column:
+        failure = DataError if states else FormulaError  # it has worked on other rows
+        try:
+            with np.errstate(all="ignore"):
+                value = _Interpreter(rows, states).value(tree)
+        except OutsideRange as error:
+            raise DataError(
+                f"{self.name!r} has no value in {rows.first(error.where)}: {error}. Fit it with a "
+                "wider lower_bound and upper_bound, or with extrapolation='extend'."
+            ) from None
+        except DataError:
+            raise
+        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
+            reason = str(error).split("() ", 1)[-1].rstrip(".")
+            raise failure(f"Cannot calculate {self.name!r}: {reason}.") from None
+        if isinstance(value, Labels):
+            return value
+        if np.shape(value)[:1] != (len(rows),):
+            raise FormulaError(f"{self.name!r} does not give a value for each row.")
+        if value.dtype == bool and value.ndim == 1:
+            return Labels(value.astype(np.int8), [False, True]).used()
+        return np.asarray(value, float)
+
+
+def constant(node: ast.expr) -> Any:
+    """The value of a literal, which may be R's c(...)."""
+    if isinstance(node, ast.Call) and _called(node) == "c" and not node.keywords:
+        return [ast.literal_eval(item) for item in node.args]
+    return ast.literal_eval(node)
+
+
+def _quote(name: str) -> str:
+    plain = _PLAIN.fullmatch(name) and name not in _SPELLINGS
+    return name if plain else f"`{name.replace('`', '``')}`"
+
+
+def _unquote(text: str) -> str:
+    return text[1:-1].replace("``", "`") if text.startswith("`") else text
+
+
+def _syntax_tree(text: str) -> ast.expr:
+    # Names are masked while Python parses: they may hold dots or spaces, or be its keywords.
+    names: dict[str, str] = {}
+
+    def mask(match: re.Match[str]) -> str:
+        token = match[0]
+        if token in _SPELLINGS or not (token[0] == "`" or _PLAIN.fullmatch(token)):
+            return _SPELLINGS.get(token, token)
+        names[alias := f"_{len(names)}"] = _quote(_unquote(token))
+        return f" {alias} "
+
+    tree = ast.parse(f"({_TOKEN.sub(mask, text)})", mode="eval").body
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = names.get(node.id, node.id)
+        elif isinstance(node, ast.keyword) and node.arg:
+            node.arg = names.get(node.arg, node.arg)
+    return tree
+
+
+def _called(call: ast.Call) -> str:
+    return call.func.id if isinstance(call.func, ast.Name) else ast.unparse(call.func)
+
+
+def _subject(tree: ast.expr) -> ast.expr:
+    """What C(...) turns into a factor; its other arguments are only ever read as constants."""
+    if isinstance(tree, ast.Call) and _called(tree) in FACTOR_CALLS and tree.args:
+        return tree.args[0]
+    return tree
+
+
+def _check(node: ast.expr, text: str) -> Iterator[str]:
+    """Yield the columns that a tree uses, and refuse whatever is not on the allowlist."""
+    match node:
+        case ast.Name():
+            yield _unquote(node.id)
+            return
+        case ast.Constant(value=str() | int() | float() | None):
+            return
+        case ast.BinOp() if type(node.op) in _OPERATORS:
+            parts = [node.left, node.right]
+        case ast.UnaryOp() if type(node.op) in _OPERATORS:
+            parts = [node.operand]
+        case ast.Compare(ops=[operator]) if type(operator) in _OPERATORS:
+            parts = [node.left, *node.comparators]
+        case ast.BoolOp():
+            parts = node.values
+        case ast.List() | ast.Tuple():
+            parts = node.elts
+        case ast.Call() if all(option.arg for option in node.keywords):
+            if (name := _called(node)) not in (*_FUNCTIONS, "c"):
+                advice = _ADVICE.get(name) or suggestion(name, _FUNCTIONS)
+                raise FormulaError(f"{name}() is not supported in {text!r}.{advice}")
+            parts = [*node.args, *(option.value for option in node.keywords)]
+        case _:
+            raise FormulaError(
+                f"{text!r} is not supported: an expression can hold only columns, constants, "
+                "arithmetic, single comparisons and the documented functions."
+            )
+    for part in parts:
+        yield from _check(part, text)
+
+
+def _whole_as(kind: type, value: Any) -> Any:
+    """A single whole number in the given type, however it was written or calculated."""
+    number = isinstance(value, int | float) and not isinstance(value, bool)
+    return kind(value) if number and value % 1 == 0 else value
+
+
+class _Interpreter:
+    """Calculates a checked tree. Calls that learn from the data take their states in order."""
+
+    def __init__(self, rows: Rows, states: list[State]) -> None:
+        self.rows, self.states, self.fitting, self.calls = rows, states, not states, 0
+
+    def value(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Name():
+                return self.rows.column(_unquote(node.id))
+            case ast.BinOp():
+                return self.apply(node.op, node.left, node.right)
+            case ast.UnaryOp():
+                return self.apply(node.op, node.operand)
+            case ast.BoolOp(values=[left, *others]):
+                right = others[0] if len(others) == 1 else ast.BoolOp(node.op, others)
+                return self.apply(node.op, left, right)
+            case ast.Compare():
+                return self.compare(node.ops[0], node.left, node.comparators[0])
+            case ast.Call() if _called(node) != "c":
+                return self.call(_called(node), node)
+        return constant(node)
+
+    def numbers(self, node: ast.expr) -> Any:
+        return self.as_numbers(node, self.value(node))
+
+    def as_numbers(self, node: ast.expr, value: Any) -> Any:
+        if isinstance(value, Labels):
+            value = self.rows.numbers(_unquote(ast.unparse(node)), value)
+        return value.astype(float, copy=False) if isinstance(value, np.ndarray) else value
+
+    def apply(self, operator: ast.AST, *operands: ast.expr) -> Any:
+        return self.operate(operator, *map(self.numbers, operands))
+
+    def operate(self, operator: ast.AST, *operands: Any) -> Any:
+        if any(isinstance(value, list | tuple) for value in operands):
+            raise ValueError("a list can only follow 'in' or be a function's option")
+        values = [np.asarray(value, float) for value in operands]
+        if len({value.ndim for value in values} - {0}) > 1:
+            raise ValueError("to multiply a basis by a column, write an interaction with ':'")
+        result = _OPERATORS[type(operator)](*values)
+        if result.dtype == bool and np.any(undefined := sum(map(np.isnan, values))):
+            return np.where(undefined, np.nan, result)  # a comparison must not hide these
+        return result
+
+    def compare(self, operator: ast.cmpop, left: ast.expr, right: ast.expr) -> Any:
+        if isinstance(left, ast.Constant) and isinstance(operator, ast.Eq | ast.NotEq):
+            left, right = right, left
+        values, other = self.value(left), self.value(right)
+        wanted = list(other) if isinstance(other, list | tuple) else [other]
+        equality = isinstance(operator, ast.Eq | ast.NotEq) and isinstance(other, str)
+        if not (equality or isinstance(operator, ast.In)):
+            return self.operate(
+                operator, self.as_numbers(left, values), self.as_numbers(right, other)
+            )
+        if isinstance(values, Labels) and any(isinstance(each, str) for each in wanted):
+            found = (match_levels(values.levels, wanted) >= 0)[values.codes]
+        else:
+            found = np.isin(self.as_numbers(left, values), np.array(wanted, float))
+        return ~found if isinstance(operator, ast.NotEq) else found
+
+    def call(self, name: str, node: ast.Call) -> Any:
+        if name in ("I", "lower"):
+            if len(node.args) != 1 or node.keywords:
+                raise ValueError(f"{name} takes one argument")
+            value = self.value(node.args[0])
+            if name == "I" or not isinstance(value, Labels):
+                return value
+            lowered = [level.lower() if isinstance(level, str) else level for level in value.levels]
+            return relabel(value.codes, lowered, value.declared)
+        # NumPy's integer arithmetic truncates, while a degree or a df must be an integer.
+        whole = float if name in ELEMENTWISE else int
+        values = [_whole_as(whole, self.numbers(argument)) for argument in node.args]
+        options = {
+            str(option.arg): _whole_as(whole, self.numbers(option.value))
+            for option in node.keywords
+        }
+        if name in ELEMENTWISE:
+            return ELEMENTWISE[name](*values, **options)
+        if not values or np.shape(values[0]) != (len(self.rows),):
+            raise ValueError(f"{name} takes one column, then its options")
+        if not np.isfinite(values[0]).all():
+            return values[0]  # reported with its own row, before it spreads to the others
+        if self.fitting:
+            self.states.append({})
+        self.calls += 1
+        return STATEFUL[name](self.states[self.calls - 1], *values, **options)

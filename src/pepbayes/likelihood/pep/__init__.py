@@ -1,0 +1,1 @@
+"""PEP priors for logistic and Poisson models, through imaginary data."""

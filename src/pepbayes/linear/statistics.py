@@ -1,0 +1,102 @@
+"""One pass over the rows, after which a linear model needs only a small triangular matrix."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pepbayes.core.arrays import Floats, Ints
+from pepbayes.design import Design
+from pepbayes.space.model_space import ModelSpace
+
+_CELLS_A_BLOCK = 2**16
+
+
+@dataclass(frozen=True)
+class SufficientStatistics:
+    """R in the QR factorisation of the weighted [1, kept columns, free columns, y] - centre.
+
+    Orthogonal steps keep the precision that cross-products would lose.
+    """
+
+    n: int
+    k0: int  # reference columns: the intercept and the kept ones
+    factor: Floats
+    centre: Floats
+
+    @staticmethod
+    def of(design: Design, space: ModelSpace) -> SufficientStatistics:
+        """Factorise block by block, so that the data are never copied whole."""
+        n, width = len(design.y), 2 + design.x.shape[1]
+        step = max(_CELLS_A_BLOCK // width, 4 * width)
+        # Any point amid the data will do: the column of ones removes what is left of the mean.
+        centre = augmented(design, space, slice(step)).mean(axis=0)
+        centre[0] = 0
+        factor = np.empty((0, width))
+        for start in range(0, n, step):
+            rows = slice(start, start + step)
+            block = (augmented(design, space, rows) - centre) * np.sqrt(design.weights[rows, None])
+            factor = triangular_factor(np.vstack([factor, block]))
+        return SufficientStatistics(n, space.reference_width, factor, centre)
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """The length of each column about its mean."""
+        return np.hypot.reduce(self.factor[1:], axis=0)
+
+    @cached_property
+    def scale(self) -> Floats:
+        """What divides each free column in `tested`, and last sqrt(RSS(reference)), for y."""
+        return np.append(self.lengths[self.k0 : -1], np.hypot.reduce(self.factor[self.k0 :, -1]))
+
+    @cached_property
+    def tested(self) -> Floats:
+        """The free columns and y, scaled, less their fit on the reference ones: one to a *row*."""
+        return np.ascontiguousarray((self.factor[self.k0 :, self.k0 :] / self.scale).T)
+
+    @cached_property
+    def least_rho(self) -> float:
+        """The RSS ratio of the full model, below which no other lies."""
+        square = self.tested.shape[0] == self.tested.shape[1]
+        return max(self.tested[-1, -1] ** 2 if square else 0.0, self.rounding_rho)
+
+    @cached_property
+    def rounding(self) -> float:
+        """The length of a residual that rounding could account for."""
+        size = np.hypot(self.lengths[-1], self.centre[-1] * self.factor[0, 0])
+        return max(2 * np.finfo(float).eps * size, 1e-12 * self.lengths[-1])
+
+    @property
+    def rounding_rho(self) -> float:
+        """The RSS ratio of such a residual."""
+        return (self.rounding / self.scale[-1]) ** 2
+
+    @cached_property
+    def reference_root(self) -> Floats:
+        """U with U U' = (X0'X0)^-1, for the reference columns in the data's own units."""
+        root = np.linalg.inv(self.factor[: self.k0, : self.k0]).astype(float)
+        root[0] -= self.centre[: self.k0] @ root
+        return root
+
+    @cached_property
+    def reference_fits(self) -> Floats:
+        """The coefficients of each free column, and last of y, on the reference columns."""
+        fits = self.reference_root @ self.factor[: self.k0, self.k0 :]
+        fits[0] += self.centre[self.k0 :]
+        return fits
+
+
+def triangular_factor(matrix: Floats) -> Floats:
+    """R in the matrix's QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def augmented(design: Design, space: ModelSpace, rows: slice | Ints) -> Floats:
+    """Some rows of [1, kept columns, free columns, y - offset]."""
+    y = design.y[rows] - design.offset[rows]
+    block = np.ones((len(y), 2 + design.x.shape[1]), order="F")
+    block[:, 1:-1] = design.x[rows][:, np.concatenate([space.kept_columns, space.free_columns])]
+    block[:, -1] = y
+    return block

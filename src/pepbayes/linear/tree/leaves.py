@@ -1,0 +1,153 @@
+"""Weighing the models at the bottom of the tree: a whole tail, one leaf, or a single lane."""
+
+from __future__ import annotations
+
+import math
+
+from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.jit import compiled
+from pepbayes.core.lanes import Lanes, below, count_bits, filled, first_bit, load, only, store
+from pepbayes.linear.table import LOG_BF, look_up
+from pepbayes.linear.tree import averages as moments
+from pepbayes.linear.tree import tail
+from pepbayes.linear.tree.averages import Averages
+from pepbayes.linear.tree.plan import Tree
+from pepbayes.linear.tree.state import (
+    ALLOWED,
+    AT,
+    LANE_LOG_PRIOR,
+    LANE_PRIOR,
+    LOG_WEIGHT_LIMIT,
+    MODEL,
+    SCORED,
+    VECTORS,
+    WEIGHT,
+    WIDTH,
+    Work,
+)
+from pepbayes.linear.tree.weights import (
+    CENTRE,
+    CUT,
+    HIGH,
+    LOW,
+    TAIL_LOW,
+    WeightApproximation,
+    in_window,
+)
+
+
+@compiled(inline="always")
+def is_plain_tail(tree: Tree, approx: WeightApproximation, w: Work, least_rho: Lanes) -> bool:
+    """Whether every model below the node at the tail is allowed, and skipped or in its window."""
+    model, width = w.path[tree.tail.depth, MODEL], w.path[tree.tail.depth, WIDTH]
+    fits = count_bits(model) + tail.TAIL <= tree.max_size and width + tail.TAIL <= tree.max_width
+    if not fits or tree.tail.parents & ~model:
+        return False
+    return not below(least_rho, approx.limits[width, TAIL_LOW])
+
+
+@compiled()
+def weigh_tail(
+    tree: Tree, approx: WeightApproximation, w: Work, least_rho: Lanes, live: int
+) -> Lanes:
+    """Weigh the models below a plain node at the tail; return their total."""
+    d = tree.tail.depth
+    model, same_order = w.path[d, MODEL], tree.same_order[d]
+    urn = tree.tail.urn[count_bits(w.path[d, ALLOWED] & same_order), count_bits(model & same_order)]
+    tail.expand(w.stack, w.path[d, AT], w.tail_rows)
+    total, scored, vectors = filled(0.0), 0, 0
+    for size in range(tail.TAIL + 1):
+        width, prior = w.path[d, WIDTH] + size, w.prior[d] * urn[size]
+        cut, centre = approx.limits[width, CUT], approx.limits[width, CENTRE]
+        if not below(least_rho, cut):
+            continue
+        first, end = tail.FIRST_LEAF[size], tail.FIRST_LEAF[size + 1]
+        lane_prior, of_size = prior * load(w.rows, LANE_PRIOR), filled(0.0)
+        for leaf in range(first, end):
+            rho = load(w.tail_rows, tail.LEAF_ROW[leaf])
+            bf = in_window(approx, width, (rho - centre) / (rho + centre), LOG_BF)
+            weight = only(below(rho, cut), bf * (tree.tail.own_weight[leaf] * lane_prior))
+            store(w.tail_weights, leaf, load(w.tail_weights, leaf) + weight)
+            of_size += weight
+            scored += count_bits(below(rho, cut) & live)
+        heavy = below(w.top_weight[0], of_size)
+        if heavy:
+            for leaf in range(first, end):
+                row, own = tail.LEAF_ROW[leaf], tree.tail.own_weight[leaf]
+                lanes = heavy & below(load(w.tail_rows, row), cut)
+                suffix = _suffix(tree, model) | tail.LEAF_TERMS[leaf] << d
+                _weigh_singly(approx, w, lanes, w.tail_rows[row], width, suffix, prior * own)
+        row = count_bits(model) + size
+        store(w.sizes, row, load(w.sizes, row) + of_size)
+        total += of_size
+        vectors += end - first
+    w.counts[SCORED] += scored
+    w.counts[VECTORS] += vectors
+    return total
+
+
+@compiled(inline="always")
+def weigh_leaf(
+    tree: Tree, approx: WeightApproximation, w: Work, averages: Averages | None, live: int
+) -> Lanes:
+    """Weigh one model in each live lane."""
+    node, prior = w.path[len(tree.parents)], w.prior[len(tree.parents)]
+    at, width, suffix = node[AT], node[WIDTH], _suffix(tree, node[MODEL])
+    rho, limits = load(w.stack, at), approx.limits[width]
+    slow = live & (below(rho, limits[LOW]) | below(limits[HIGH], rho))
+    z = (rho - limits[CENTRE]) / (rho + limits[CENTRE])
+    weight = only(live, in_window(approx, width, z, LOG_BF) * (prior * load(w.rows, LANE_PRIOR)))
+    special = slow | below(w.top_weight[0], weight)
+    if special:
+        store(w.rows, WEIGHT, weight)
+        _weigh_singly(approx, w, special, w.stack[at], width, suffix, prior)
+        weight = load(w.rows, WEIGHT)
+    size = count_bits(node[MODEL])
+    store(w.sizes, size, load(w.sizes, size) + weight)
+    w.counts[SCORED] += count_bits(live)
+    w.counts[VECTORS] += 1
+    if averages is not None:
+        moments.start_leaf(averages, approx, at, width, rho, z, weight, slow)
+        moments.draw_models(averages, weight, w.lane_models, suffix)
+    return weight
+
+
+@compiled(inline="always")
+def _suffix(tree: Tree, model: int) -> int:
+    """The terms that all lanes share: those after the batch's own choices."""
+    return model >> tree.decided << tree.decided
+
+
+@compiled()
+def _weigh_singly(
+    approx: WeightApproximation,
+    w: Work,
+    lanes: int,
+    rho: Floats,
+    width: int,
+    suffix: int,
+    prior: float,
+) -> None:
+    """Take from the table the models that lie outside their window or may be among the top."""
+    log_suffix_prior = math.log(prior)
+    while lanes:
+        lane = first_bit(lanes)
+        lanes &= lanes - 1
+        log_prior = w.rows[LANE_LOG_PRIOR, lane] + log_suffix_prior
+        log_weight = log_prior + look_up(approx.table, width, rho[lane], LOG_BF)
+        w.rows[WEIGHT, lane] = math.exp(min(log_weight - approx.log_unit, LOG_WEIGHT_LIMIT))
+        if log_weight > w.top_log_weight[0]:
+            _replace_least(w.top_log_weight, w.top_models, log_weight, w.lane_models[lane] | suffix)
+            w.top_weight[0] = math.exp(w.top_log_weight[0] - approx.log_unit)
+
+
+@compiled(inline="always")
+def _replace_least(keys: Floats, values: Ints, key: float, value: int) -> None:
+    parent, child = 0, 1
+    while child < len(keys):
+        child += child + 1 < len(keys) and keys[child + 1] < keys[child]
+        if key <= keys[child]:
+            break
+        keys[parent], values[parent] = keys[child], values[child]
+        parent, child = child, 2 * child + 1
+    keys[parent], values[parent] = key, value

@@ -1,0 +1,42 @@
+"""A plan's batches cut into tasks, in a way that depends on the problem alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from pepbayes.linear.table import Table
+from pepbayes.linear.tree.plan import Batches, Plan, least_log_prior
+from pepbayes.linear.tree.weights import PruningBounds
+from pepbayes.space.census import Count
+from pepbayes.space.model_space import ModelSpace
+
+SKIPPED_MASS = 1e-8  # the most posterior mass that skipped models may hold
+_SKIP_FROM = 2**16  # a space of no more models than this is scored in full
+
+
+class Tasks:
+    """The walk of one space under one table."""
+
+    def __init__(self, space: ModelSpace, count: Count, plan: Plan, table: Table) -> None:
+        self.space, self.count, self.plan = space, count, plan
+        log_least = math.log(SKIPPED_MASS) - _log_prior_mass(space)
+        log_most = 3 - max(least_log_prior(space), -60)
+        self.bounds = PruningBounds(table, log_least, log_most, skips=count.value > _SKIP_FROM)
+        n_tasks = np.clip(count.value >> 25, min(count.value >> 17, 128) or 1, 2**14)
+        self.n_tasks = int(min(n_tasks, len(plan.batches.models)))
+
+    def batches(self, start: int, end: int) -> Iterator[Batches]:
+        """Those of each task from `start` up to `end`."""
+        total = len(self.plan.batches.models)
+        for task in range(start, end):
+            rows = slice(total * task // self.n_tasks, total * (task + 1) // self.n_tasks)
+            yield Batches._make(array[rows] for array in self.plan.batches)
+
+
+def _log_prior_mass(space: ModelSpace) -> float:
+    """A bound on the log of the sum of prior weights: 0, unless each model weighs 1."""
+    rules = space.rules
+    return 0.0 if rules.log_urn.any() else float(np.logaddexp(rules.log_in, rules.log_out).sum())

@@ -1,0 +1,97 @@
+"""Bayes factors of a whole vector of models, without a logarithm or an exponential.
+
+A model whose Bayes factor is below `tolerance` times the sum of all weights (prior times Bayes
+factor) is skipped. Prior weights add to one at most, so the skipped models hold at most that share
+of the posterior. The rest lie in a narrow window of rho for each width. There the 64th root of the
+Bayes factor is a short polynomial in z = (rho - c)/(rho + c), checked against the table. The few
+models outside a window are looked up in the table one by one.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pepbayes.core.arrays import Floats
+from pepbayes.core.jit import compiled
+from pepbayes.core.lanes import Lanes, filled
+from pepbayes.linear import table as tables
+from pepbayes.linear.tree.tail import TAIL
+
+_DEGREE = 12
+_SQUARINGS = 6
+_INTERPOLATION = tables.Interpolation(_DEGREE)
+
+CUT, REACH, LOW, HIGH, CENTRE, TAIL_LOW = range(6)
+
+
+class WeightApproximation(NamedTuple):
+    """What is known before a batch is walked. Weights are in units of e^log_unit.
+
+    `limits` has a row for each width. From rho = CUT on, a model is skipped; from REACH on, so is
+    every wider one. The window runs from LOW to HIGH, and CENTRE is its c. From TAIL_LOW
+    on, a model of this width or up to `TAIL` more is either skipped or in its window.
+    """
+
+    table: tables.Table
+    limits: Floats
+    coefficients: Floats  # (widths, LOG_BF .. LOG_T_SQUARED, degree + 1)
+    log_unit: float
+
+
+class PruningBounds(NamedTuple):
+    """Where Bayes factors matter, in logs and relative to the sum of all weights."""
+
+    table: tables.Table
+    log_least: float  # below this they are negligible
+    log_most: float  # above this there are very few
+    skips: bool
+
+
+def approximate_weights(
+    bounds: PruningBounds, log_total: float, moments: bool = False
+) -> WeightApproximation:
+    """Fit the windows, given a lower bound on the log of the sum of all weights."""
+    table = bounds.table
+    widths, functions = len(table.first) - 1, 3 if moments else 1
+    high, low = np.empty((2, widths))
+    tables.fill_crossings(table, log_total + bounds.log_least, high)
+    tables.fill_crossings(table, log_total + bounds.log_most, low)
+    cut = high if bounds.skips else np.full(widths, 2.0)
+    high = np.minimum(high, 1.0)
+    low = np.minimum(low, high)
+    values = np.empty((widths, functions, len(_INTERPOLATION.points)))
+    for _ in range(40):
+        centre = np.sqrt(low * high)
+        radius = np.maximum((high - centre) / (high + centre), 1e-15)
+        z = radius[:, None] * _INTERPOLATION.points
+        tables.fill_values(table, centre[:, None] * (1 + z) / (1 - z), values)
+        tolerance = 4 * tables.tolerance(values, table.n)
+        values[:, tables.LOG_BF] -= log_total
+        roots = np.exp(np.clip(values, -700, 700) / 2**_SQUARINGS)
+        coefficients, error = _INTERPOLATION.fit(roots)
+        poor = (2**_SQUARINGS * error > tolerance * roots.min(axis=-1)).any(axis=1)
+        if not poor.any():
+            break
+        low = np.where(poor, low * (high / low) ** 0.25, low)
+    coefficients /= radius[:, None, None] ** np.arange(_DEGREE + 1)
+    high = np.where(poor | (values[:, tables.LOG_BF].max(axis=1) > 600), 0, high * (1 + 1e-15))
+    reach = np.maximum.accumulate(cut[::-1])[::-1]
+    covered_from = np.append(np.where(high >= np.minimum(cut, 1), low, np.inf), np.zeros(TAIL))
+    tail_low = np.max([covered_from[i : i + widths] for i in range(TAIL + 1)], axis=0)
+    limits = np.column_stack([cut, reach, low, high, centre, tail_low])
+    return WeightApproximation(table, limits, coefficients, log_total)
+
+
+@compiled(inline="always")
+def in_window(approx: WeightApproximation, width: int, z: Lanes, which: int) -> Lanes:
+    """The exponential of one of the table's functions; the Bayes factor is in the approx's units."""
+    c, square = approx.coefficients[width, which], z * z
+    even, odd = square * c[_DEGREE] + c[_DEGREE - 2], filled(c[_DEGREE - 1])
+    for power in range(_DEGREE - 4, -1, -2):  # two chains, which the processor runs side by side
+        even, odd = even * square + c[power], odd * square + c[power + 1]
+    value = even + z * odd
+    for _ in range(_SQUARINGS):
+        value = value * value
+    return value
