@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pepbayes import datasets, errors, estimators, plot, priors, theory
+    from pepbayes import datasets, errors, estimators, options, plot, priors, theory
     from pepbayes.api import bayes_factor, compare_priors, select
     from pepbayes.errors import PepBayesError
     from pepbayes.io.reader import read_table
@@ -32,6 +32,7 @@ __all__ = [
     "load",
     "log_bayes_factor",
     "model_priors",
+    "options",
     "plot",
     "priors",
     "read_table",

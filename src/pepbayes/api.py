@@ -2,73 +2,46 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
+from pepbayes import families
 from pepbayes import priors as coefficient_priors
-from pepbayes.analysis import Problem
-from pepbayes.core.checks import check_choice
+from pepbayes.analysis import Analysis
+from pepbayes.core.checks import accepts, picked
 from pepbayes.core.parallel import Workers
-from pepbayes.core.progress import announce_compilation, duration
-from pepbayes.design import Design, Family, build_design, nested_design
-from pepbayes.errors import OptionError, TooLargeError
+from pepbayes.core.progress import announce_compilation
+from pepbayes.design import Design, build_design, nested_design
+from pepbayes.errors import OptionError
 from pepbayes.linear.bayes_factor import uses_training_rows
-from pepbayes.linear.evidence import GaussianEngine
-from pepbayes.priors import DEFAULT_PRIORS, Prior
+from pepbayes.options import Coefficients, Model, Seed, Settings, Space
+from pepbayes.priors import Prior
 from pepbayes.results import nested
 from pepbayes.results.fit import Fit
 from pepbayes.search.checkpoint import Checkpoint
-from pepbayes.search.evidence import Job, Settings
+from pepbayes.search.driver import search
+from pepbayes.search.evidence import Job
 from pepbayes.space import model_priors
-from pepbayes.space.census import count_models
 from pepbayes.space.model_priors import ModelPrior
 from pepbayes.space.terms import Term, find_terms
 
-Method = Literal["auto", "enumerate", "mcmc"]
 
-COMPARED_PRIORS = {
-    "gaussian": ("pep", "intrinsic", "g", "hyper-g", "robust", "bic"),
-    "binomial": ("dr-pep", "cr-pep", "dr-pep-hyper-delta", "dr-pep-hyper-delta-n", "bic"),
-    "poisson": ("cr-pep", "cr-pep-hyper-delta", "cr-pep-hyper-delta-n", "bic"),
-}
-
-# Seconds of one core, judged from sizes, so that the choice is the same on every machine.
-_AUTO_SECONDS = 25
-_MOST_SECONDS = 2 * 86_400
-_MOST_SECONDS_ON_AN_EXECUTOR = 100 * 86_400
-
-
+@accepts(Space, Model, Settings)
 def select(
     formula: str,
     data: Any,
-    family: Family = "gaussian",
-    prior: str | Prior | None = None,
-    model_prior: str | ModelPrior = "beta-binomial",
+    family: str = Model.family,
+    prior: str | Prior | None = Coefficients.prior,
+    model_prior: str | ModelPrior = Space.model_prior,
     *,
-    keep: str | Sequence[str] = (),
-    heredity: bool = True,
-    weights: str | ArrayLike | None = None,
-    offset: str | ArrayLike | None = None,
-    event: Any = None,
-    method: Method = "auto",
-    seed: int = 0,
-    top: int = 1000,
-    draws: int = 10_000,
-    precision: float = 0.005,
-    chains: int = 4,
-    iterations: int | None = None,
-    max_iterations: int | None = None,
-    threads: int | None = None,
     executor: Executor | None = None,
-    checkpoint: str | os.PathLike[str] | None = None,
     progress: bool = True,
+    **options: Any,
 ) -> Fit:
     """Find which terms of a regression matter, and how sure one can be.
 
@@ -77,127 +50,73 @@ def select(
         data: A pandas or polars frame, or a mapping of columns.
         family: "gaussian", "binomial" or "poisson".
         prior: A name such as "intrinsic" or "pep(delta=50)", or an object from `pb.priors`.
-            By default "pep", "dr-pep" or "cr-pep", by family.
-        model_prior: "beta-binomial", "uniform" or "bernoulli", with any options as in
-            "bernoulli(0.2, max_size=8)"; or an object from `pb.model_priors`.
-        keep: Terms that are in every model.
-        heredity: Whether an interaction enters only with the terms that it contains.
-        weights: Precision weights of a linear model: a column's name, or values.
-        offset: An offset, besides any `offset(...)` in the formula: a column's name, or values.
-        event: The label of a binary response that counts as a success.
-        method: "enumerate", "mcmc", or "auto" to enumerate if that takes about ten seconds at most.
-        seed: Decides every random draw.
-        top: How many of the most probable models to store. Averages always use all models.
-        draws: How many posterior draws the intervals rest on.
-        precision: Sampling ends once no inclusion probability has a larger Monte Carlo error.
-        chains: How many chains to run.
-        iterations: Make this many iterations over all chains, whatever the precision. An iteration
-            tries to flip every term.
-        max_iterations: The budget for reaching the precision; by default a few minutes' worth.
-        threads: How many cores to use; by default all. The result does not depend on it.
-        executor: Run the search on this `concurrent.futures.Executor` instead.
-        checkpoint: A file in which an enumeration keeps its state, and from which it resumes.
+        model_prior: A name such as "bernoulli(0.2)", or an object from `pb.model_priors`.
+        executor: Run the search on this `concurrent.futures.Executor`, not on threads.
         progress: Whether long runs report on standard error.
+        options: The fields of `Model`, `Space` and `Settings` in `pb.options`, such as `keep`,
+            `weights`, `method` and `seed`.
     """
-    check_choice("method", method, ("auto", "enumerate", "mcmc"))
-    if heredity not in (True, False):
-        raise OptionError(f"heredity must be True or False, not {heredity!r}.")
-    settings = Settings(seed, top, draws, precision, chains, iterations, max_iterations)
-    job = Job(settings, Workers(threads, executor), progress)
+    space, settings = picked(Space, options), picked(Settings, options)
+    job = Job(settings, Workers(settings.threads, executor), progress)
     chosen, over_models = _prior(prior, family), model_priors.resolve(model_prior)
-    design = build_design(formula, data, family, weights=weights, offset=offset, event=event)
-    kept = find_terms(design.terms, () if keep is None else keep)
+    design = build_design(formula, data, family, **options)
+    kept = find_terms(design.terms, () if space.keep is None else space.keep)
     with announce_compilation(progress):
-        problem = Problem.of(design, chosen, over_models, kept, heredity, settings)
-        enumerating = _enumerates(problem, method, job)
-        if checkpoint is not None and not enumerating:
-            raise OptionError(
-                "A checkpoint is for enumeration, but these models would be sampled. "
-                "Ask for the method 'enumerate', or leave out the checkpoint."
-            )
-        if checkpoint is not None:
-            job = replace(job, checkpoint=Checkpoint(checkpoint, problem.fingerprint(settings)))
-        search = problem.engine.enumerate if enumerating else problem.engine.sample
-        return Fit(problem, search(job), job)
+        analysis = Analysis.of(design, chosen, over_models, kept, space.heredity, settings)
+        if (path := settings.checkpoint) is not None:
+            job = replace(job, checkpoint=Checkpoint(path, analysis.fingerprint(settings)))
+        return Fit(analysis, search(analysis.evidence, job), job)
 
 
-def _prior(prior: str | Prior | None, family: Family) -> Prior:
-    check_choice("family", family, DEFAULT_PRIORS)
-    return coefficient_priors.resolve(DEFAULT_PRIORS[family] if prior is None else prior)
+def _prior(prior: str | Prior | None, family: str) -> Prior:
+    default = families.resolve(family).default_prior
+    return coefficient_priors.resolve(default if prior is None else prior)
 
 
-def _enumerates(problem: Problem, method: Method, job: Job) -> bool:
-    if method == "mcmc":
-        return problem.space.rules.max_size == 0  # a single model leaves nothing to sample
-    count = count_models(problem.space)
-    seconds = problem.engine.seconds_to_enumerate(count.value)
-    if method == "auto":
-        return seconds <= _AUTO_SECONDS or count.value == 1
-    if seconds > (_MOST_SECONDS_ON_AN_EXECUTOR if job.workers.executor else _MOST_SECONDS):
-        cost = (
-            f": that would take about {duration(seconds)} of one core" if seconds < np.inf else ""
-        )
-        raise TooLargeError(
-            f"There are {count} models over {problem.space.n_free:,} terms, too many to "
-            f"enumerate{cost}. Use the method 'mcmc', or give the model prior a max_size."
-        )
-    return True
-
-
+@accepts(Model, Seed)
 def bayes_factor(
     full: str,
     reduced: str,
     data: Any,
-    family: Family = "gaussian",
-    prior: str | Prior | None = None,
+    family: str = Model.family,
+    prior: str | Prior | None = Coefficients.prior,
     *,
-    weights: str | ArrayLike | None = None,
-    offset: str | ArrayLike | None = None,
-    event: Any = None,
-    seed: int = 0,
     progress: bool = True,
+    **options: Any,
 ) -> nested.NestedTest:
     """Compare a model with one nested in it, on the rows that are complete for both.
 
-    In a linear model the reduced one is the prior's reference model. The arguments are `select`'s.
+    In a linear model the reduced one is the prior's reference model. The arguments are `select`'s,
+    and the options are `seed` and the fields of `pb.options.Model`.
     """
-    chosen, job = _prior(prior, family), Job(Settings(seed), progress=progress)
-    design, kept = nested_design(
-        full, reduced, data, family, weights=weights, offset=offset, event=event
-    )
+    settings = picked(Settings, options | {"method": "enumerate"})
+    chosen = _prior(prior, family)
+    design, kept = nested_design(full, reduced, data, family, **options)
     with announce_compilation(progress):
-        problem = Problem.of(
-            _with_one_free_term(design, kept),
-            chosen,
-            model_priors.Uniform(),
-            kept,
-            False,
-            job.settings,
-        )
-        outcome = problem.engine.enumerate(job)
-        larger = np.flatnonzero((outcome.models >= 0).any(axis=1))[:1]
-        k, k0 = 1 + len(design.columns), problem.space.reference_width
-        rss_ratio = effect = None
-        if isinstance(problem.engine, GaussianEngine):
-            rss_ratio = problem.engine.plain.rss_ratios(outcome.models[larger]).item()
-            if not uses_training_rows(chosen):
-                from pepbayes.theory import detectable_effect
+        joined = _with_one_free_term(design, kept)
+        analysis = Analysis.of(joined, chosen, model_priors.Uniform(), kept, False, settings)
+        found = search(analysis.evidence, Job(settings, progress=progress))
+        larger = np.flatnonzero((found.models >= 0).any(axis=1)).item()
+        k, k0 = 1 + len(design.columns), analysis.space.reference_width
+        rss_ratio, effect = analysis.evidence.rss_ratio(found.models[larger]), None
+        if rss_ratio is not None and not uses_training_rows(chosen):
+            from pepbayes.theory import detectable_effect
 
-                goal = {"threshold": nested.DETECTION_THRESHOLD, "power": nested.DETECTION_POWER}
-                effect = float(detectable_effect(problem.n, k, k0, prior=chosen, **goal))
+            goal = {"threshold": nested.DETECTION_THRESHOLD, "power": nested.DETECTION_POWER}
+            effect = float(detectable_effect(analysis.n, k, k0, prior=chosen, **goal))
     return nested.NestedTest(
         full,
         reduced,
         family,
         coefficient_priors.describe(chosen),
-        problem.n,
+        analysis.n,
         k,
         k0,
-        outcome.log_bf[larger].item(),
-        outcome.log_bf_error[larger].item(),
+        found.log_bf[larger].item(),
+        found.log_bf_error[larger].item(),
         rss_ratio,
         effect,
-        [*problem.notes, *outcome.notes],
+        [*analysis.notes, *found.notes],
     )
 
 
@@ -213,7 +132,7 @@ def compare_priors(
     formula: str,
     data: Any,
     priors: Sequence[str | Prior] | None = None,
-    family: Family = "gaussian",
+    family: str = Model.family,
     **options: Any,
 ) -> pd.DataFrame:
     """Inclusion probabilities by term (rows) and prior (columns).
@@ -226,8 +145,7 @@ def compare_priors(
         priors: Two or more; by default a spread of those that the family has.
         options: Passed on to `select`.
     """
-    check_choice("family", family, COMPARED_PRIORS)
-    given = COMPARED_PRIORS[family] if priors is None else priors
+    given = families.resolve(family).compared_priors if priors is None else priors
     resolved = map(coefficient_priors.resolve, [given] if isinstance(given, str | Prior) else given)
     chosen = {coefficient_priors.describe(prior): prior for prior in resolved}
     if len(chosen) < 2:

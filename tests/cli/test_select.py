@@ -2,16 +2,12 @@ import errno
 import inspect
 import io
 import os
-from dataclasses import asdict
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 import pepbayes as pb
-from pepbayes.cli.options import Reading, Response, Search, Space
-from pepbayes.cli.select import select
-from pepbayes.io.settings import ReadOptions
 from tests.support import CASES, case
 
 GROWTH = ("select", "growth.csv", "y ~ .")
@@ -63,16 +59,11 @@ def test_options_mean_what_they_do_in_python(run, name, formula, flags, keywords
         assert result[key] == expected[key]
 
 
-def test_every_option_of_the_library_is_offered_with_its_default():
-    def defaults(function):
-        return {name: p.default for name, p in inspect.signature(function).parameters.items()}
-
-    offered = defaults(select) | asdict(Response()) | asdict(Space()) | asdict(Search())
-    library = defaults(pb.select)
-    for otherwise_spelt in ("data", "keep", "executor", "progress"):
-        del library[otherwise_spelt]
-    assert library == {name: offered[name] for name in library}
-    assert asdict(Reading()) == asdict(ReadOptions())
+def test_every_option_of_the_library_is_offered(run):
+    offered = run("select", "--help").out
+    for name in inspect.signature(pb.select).parameters:
+        flag = "--" + name.replace("_", "-")
+        assert flag in offered or name in ("formula", "data", "executor", "progress")
 
 
 def test_coefficients_in_each_form(run, growth):

@@ -168,10 +168,10 @@ def test_weights_and_offsets(frame):
     before = frame.copy()
     design = build_design("y ~ . + offset(2 * a)", frame, weights="b", offset="k")
     assert [term.name for term in design.terms] == ["g", "h"]
-    np.testing.assert_array_equal(design.weights, frame.b)
-    np.testing.assert_array_equal(design.offset, 2 * frame.a + frame.k)
+    np.testing.assert_array_equal(design.response.weights, frame.b)
+    np.testing.assert_array_equal(design.response.offset, 2 * frame.a + frame.k)
     design = build_design("y ~ a", frame, weights=[np.nan, *frame.b[1:]], offset=frame.k)
-    np.testing.assert_array_equal(design.offset, frame.k[1:])
+    np.testing.assert_array_equal(design.response.offset, frame.k[1:])
     pd.testing.assert_frame_equal(frame, before)
 
 
@@ -243,25 +243,29 @@ def test_too_few_rows(frame):
 def test_the_event(frame, other, event):
     frame["y"] = [event, other, other] * 20
     design = build_design("y ~ a", frame, "binomial")
-    assert design.encoder.event == event
+    assert design.encoder.response.event == event
     assert repr(event) in design.notes[0]
     by_order = f"sort order alone; event='{other}'" in design.notes[0]
     assert by_order == (event in (2, "b", "M"))
-    assert design.y.tolist() == [1, 0, 0] * 20
+    assert design.response.y.tolist() == [1, 0, 0] * 20
     assert build_design("y ~ a", frame, "binomial", event=str(other)).y.tolist() == [0, 1, 1] * 20
 
 
 def test_grouped_binomial():
     data = {"s": [1, 0, 2, 3], "n": [4, 0, 2, 9], "x": [1, 100, 2, 3]}
     design = build_design("cbind(s, n - s) ~ center(x)", data, "binomial")
-    assert np.c_[design.y, design.weights, design.x].tolist() == [[1, 4, -1], [2, 2, 0], [3, 9, 1]]
+    assert np.c_[design.response.y, design.response.trials, design.x].tolist() == [
+        [1, 4, -1],
+        [2, 2, 0],
+        [3, 9, 1],
+    ]
     assert design.notes == ("Dropped 1 row with no trials.",)
 
 
 def test_poisson_exposure(frame):
     design = build_design("k ~ a + offset(log(b))", frame, "poisson")
-    np.testing.assert_allclose(design.weights, frame.b, rtol=1e-15)
-    assert not design.offset.any()
+    np.testing.assert_allclose(design.response.offset, np.log(frame.b), rtol=1e-15)
+    assert (design.response.weights == 1).all()
 
 
 @pytest.mark.parametrize("name", ["patid", "pid", "seqn", "id_number", "case_no", "X", "S.No"])
@@ -302,7 +306,9 @@ def test_rows_without_exposure(given):
     formula = "k ~ center(x)" + " + offset(log(t))" * (given == "formula")
     offset = {"column": "z", "array": data["z"]}.get(given)
     design = build_design(formula, data, "poisson", offset=offset)
-    np.testing.assert_allclose(np.c_[design.weights, design.x], [[4, -1], [2, 0], [8, 1]])
+    np.testing.assert_allclose(
+        np.c_[np.exp(design.response.offset), design.x], [[4, -1], [2, 0], [8, 1]]
+    )
     assert design.notes == ("Dropped 1 row with no exposure and no events.",)
     with pytest.raises(DataError, match="row 2, which has events but no exposure"):
         build_design(formula, {**data, "k": [1, 1, 2, 5]}, "poisson", offset=offset)

@@ -34,10 +34,9 @@ def test_any_rows_encode_as_in_the_fit(frame, formula, family):
         for rows in ([7], [50, 3, 3], []):
             new = encoder.encode(frame.iloc[rows], response=True)
             assert new.index.tolist() == rows
-            for name in ("x", "y", "weights", "offset"):
-                np.testing.assert_allclose(
-                    getattr(new, name), getattr(design, name)[rows], rtol=0, atol=1e-15
-                )
+            np.testing.assert_allclose(new.x, design.x[rows], rtol=0, atol=1e-15)
+            for name, values in vars(design.response[rows]).items():
+                np.testing.assert_allclose(getattr(new.response, name), values, rtol=0, atol=1e-15)
     np.testing.assert_array_equal(loaded.encode(frame).x, design.x)
 
 
@@ -46,7 +45,7 @@ def test_rows_line_up(frame):
     new = pd.DataFrame({"a": [1, None, 2, 3], "g": ["q", "p", None, "r"]}, index=list("wxyz"))
     rows = encoder.encode(new)
     assert rows.usable.tolist() == [True, False, False, True]
-    assert rows.y is None
+    assert np.isnan(rows.response.y[rows.usable]).all()
     assert rows.x[3].tolist() == [3 - frame.a.mean(), 0, 1]
     only = encoder.encode(new[["g"]], terms=[1])
     assert only.usable.tolist() == [True, True, False, True]
@@ -81,19 +80,19 @@ def test_numeric_codes_match(frame, fitted, new):
 
 
 def test_weights_trials_and_exposure(frame):
-    def weights(new, formula, family="gaussian", **options):
-        return build_design(formula, frame, family, **options).encoder.encode(new).weights[0]
+    def read(new, formula, family="gaussian", **options):
+        return build_design(formula, frame, family, **options).encoder.encode(new).response
 
-    assert weights({"a": 0, "b": 3}, "y ~ a", weights="b") == 3
-    assert np.isnan(weights({"a": 0}, "y ~ a", weights="b"))
-    assert np.isnan(weights({"a": 0, "b": 3}, "y ~ a", weights=frame.b))
+    assert read({"a": 0, "b": 3}, "y ~ a", weights="b").weights == 3
+    assert np.isnan(read({"a": 0}, "y ~ a", weights="b").weights)
+    assert np.isnan(read({"a": 0, "b": 3}, "y ~ a", weights=frame.b).weights)
     frame["f"] = 2
-    assert weights({"a": 0, "k": 3, "f": 4}, "cbind(k, f) ~ a", "binomial") == 7
-    assert weights({"a": 0, "k": 3}, "cbind(k, f) ~ a", "binomial") == 1
+    assert read({"a": 0, "k": 3, "f": 4}, "cbind(k, f) ~ a", "binomial").trials == 7
+    assert read({"a": 0, "k": 3}, "cbind(k, f) ~ a", "binomial").trials == 1
     with pytest.raises(DataError, match="lack the column 'b'"):
-        weights({"a": 0}, "k ~ a + offset(log(b))", "poisson")
+        read({"a": 0}, "k ~ a + offset(log(b))", "poisson")
     with pytest.raises(DataError, match="given as an array"):
-        weights({"a": 0}, "y ~ a", offset=frame.b)
+        read({"a": 0}, "y ~ a", offset=frame.b)
 
 
 def test_version_1_stays_readable():
@@ -121,7 +120,7 @@ def test_version_1_stays_readable():
     }
     encoder = Encoder.from_dict(saved)
     rows = encoder.encode({"g": "p", "my x": 7, "t": 3, "y": "yes"}, response=True)
-    assert (rows.x.tolist(), rows.y.tolist()) == ([[3, 0.75, 0.25, -1.5]], [1])
+    assert (rows.x.tolist(), rows.response.y.tolist()) == ([[3, 0.75, 0.25, -1.5]], [1])
     assert encoder.to_dict() == saved
 
 
@@ -163,9 +162,9 @@ def test_a_rate_needs_no_exposure(frame):
     for offset in ("b", frame.b):
         encoder = build_design("k ~ a", frame, "poisson", offset=offset).encoder
         rows = encoder.encode({"a": 2}, rate=True)
-        assert (rows.x.tolist(), rows.weights.tolist()) == ([[2]], [1])
+        assert (rows.x.tolist(), rows.response.offset.tolist()) == ([[2]], [0])
     linear = build_design("y ~ a + offset(b)", frame).encoder
-    assert linear.encode({"a": 2, "b": 3}, rate=True).offset.tolist() == [3]
+    assert linear.encode({"a": 2, "b": 3}, rate=True).response.offset.tolist() == [3]
 
 
 def test_new_rows_without_exposure(frame):

@@ -134,7 +134,7 @@ def test_awkward_names(frame, name):
 def test_dotted_names_and_keywords_need_no_backticks(frame):
     data = frame.rename(columns={"a": "Sepal.Length", "b": "yield"})
     design = build_design("log(yield) ~ abs(Sepal.Length)", data)
-    np.testing.assert_array_equal(design.y, np.log(frame.b))
+    np.testing.assert_array_equal(design.response.y, np.log(frame.b))
 
 
 def test_a_column_named_like_a_term_is_refused(frame):

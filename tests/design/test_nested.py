@@ -6,8 +6,8 @@ from pepbayes.errors import PepBayesError
 
 
 def residuals(design, columns=None):
-    x = np.c_[np.ones(len(design.y)), design.x[:, :columns]]
-    return design.y - x @ np.linalg.lstsq(x, design.y)[0]
+    x = np.c_[np.ones(len(design.response.y)), design.x[:, :columns]]
+    return design.response.y - x @ np.linalg.lstsq(x, design.response.y)[0]
 
 
 @pytest.mark.parametrize(

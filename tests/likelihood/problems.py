@@ -6,7 +6,7 @@ from scipy.special import expit
 
 import pepbayes as pb
 from pepbayes.design import build_design
-from pepbayes.likelihood.data import prepare
+from pepbayes.likelihood.pep.evidence import PEPEvidence
 from pepbayes.space.model_priors import Uniform
 from pepbayes.space.model_space import ModelSpace
 
@@ -34,8 +34,10 @@ def simulated(family, n, p, slopes=(0.6, 0.4), w=1, seed=0):
 
 
 def prepared(formula, table, family):
+    """The data as the PEP priors see them."""
     design = build_design(formula, table, family)
-    return prepare(design, ModelSpace(design.terms, Uniform(), most_columns=len(design.y)))[0]
+    space = ModelSpace(design.terms, Uniform(), most_columns=len(design.x))
+    return PEPEvidence(design, pb.priors.CRPEP(), space).integral.data
 
 
 def named_prior(name):

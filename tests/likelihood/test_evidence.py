@@ -8,7 +8,7 @@ from scipy import integrate, optimize
 from scipy.special import logsumexp, xlogy
 
 import pepbayes as pb
-from pepbayes.likelihood.pep.evidence import PEPEvidence
+from pepbayes.likelihood.pep.integral import PEPIntegral
 from pepbayes.priors import CRPEP, DRPEP
 from pepbayes.space.models import from_lists
 from tests.likelihood import oracle
@@ -61,7 +61,7 @@ def test_reference_inclusion_and_bayes_factors(name, key):
 def test_deterministic_score_matches_its_reference(name, key):
     expected, names = PEP[name]["results"][key], PEP[name]["covariates"]
     models = [[names.index(term) for term in m["covariates"]] for m in expected["top_models"]]
-    evidence = PEPEvidence(prepared(*reference_problem(name)), named_prior(key), len(names))
+    evidence = PEPIntegral(prepared(*reference_problem(name)), named_prior(key), len(names))
     score = evidence.score(from_lists([[], *models]))
     values = expected["deterministic_score"]["log_bf_of_top_models"]
     np.testing.assert_allclose(score[1:] - score[0], values, atol=1e-3)
@@ -187,7 +187,7 @@ def test_dimension_matching(family, y, prior):
     (first, one_error), (second, other_error) = map(by_bits, fits)
     assert_within(first[3], second[3], np.hypot(one_error[3], other_error[3]))
     scores = [
-        PEPEvidence(prepared(*problem(family, x, y, 1)), pb.priors.resolve(prior), 2).score
+        PEPIntegral(prepared(*problem(family, x, y, 1)), pb.priors.resolve(prior), 2).score
         for x in designs
     ]
     saturated = from_lists([[0, 1]])

@@ -6,8 +6,9 @@ from numba import njit
 from scipy.special import logsumexp
 
 from pepbayes.core import vectorised
-from pepbayes.likelihood.newton import fit_columns
+from pepbayes.families import binomial, poisson
 from pepbayes.likelihood.pep import piecewise as polygon
+from pepbayes.likelihood.pep.sample import fit_response
 from tests.likelihood import oracle
 from tests.likelihood.problems import prepared, problem, simulated
 
@@ -23,7 +24,7 @@ def call(routine, *arguments):
 def test_moments_are_right_to_rounding(family):
     eta = np.concatenate([np.linspace(-40, 40, 4001), [-590.0, -1e-300, 0.0, 590.0]])
     w, out = np.linspace(1, 9, len(eta)), np.empty((3, len(eta)))
-    call(vectorised.moments, family == "poisson", eta, w, *out)
+    call((poisson if family == "poisson" else binomial).cumulants, eta, w, *out)
     plain = [oracle.cumulant(family, eta), *oracle.mean_and_variance(family, eta)]
     np.testing.assert_allclose(out, w * np.array(plain), rtol=2e-15)
 
@@ -54,7 +55,7 @@ def test_fit_reaches_the_supremum_even_without_a_maximiser(family):
     responses = [data.y, random.random(12), 1.0 * (data.x[1] > 0), np.zeros(12), np.eye(12)[3]]
     responses += list(1.0 * (random.random((30, 12)) < 0.3))
     plain = oracle.supremum(family, data.x.T, data.w, np.array(responses), steps=3000)
-    found = [fit_columns(data, columns, z).value for z in responses]
+    found = [fit_response(data, columns, z).value for z in responses]
     np.testing.assert_allclose(found, plain, atol=1e-6)
 
 
@@ -64,7 +65,7 @@ def test_an_empty_cell_is_separation_and_a_single_event_is_not(family, size):
     for events in (0, 1):
         y = [events, size // 2, size // 3]
         data = prepared(*problem(family, [[1], [0], [0]], y, size))
-        assert fit_columns(data, np.arange(2), data.y).separated == (events == 0)
+        assert fit_response(data, np.arange(2), data.y).separated == (events == 0)
 
 
 @pytest.mark.parametrize("whole", [False, True])

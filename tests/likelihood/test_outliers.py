@@ -8,7 +8,7 @@ from scipy.special import expit, softmax
 
 import pepbayes as pb
 from pepbayes.errors import DataError
-from pepbayes.likelihood.newton import fit_columns
+from pepbayes.likelihood.pep.sample import fit_response
 from pepbayes.priors import CRPEP, DRPEP
 from tests.likelihood import oracle
 from tests.likelihood.problems import assert_within, by_bits, prepared, problem, select
@@ -149,7 +149,7 @@ def test_a_random_power_copes_with_imaginary_data_that_separate_among_crowded_va
 
 def test_a_rare_group_with_only_events_is_separation():
     data = prepared(*problem("binomial", [[0], [1]], [5, 3], [100_000, 3]))
-    assert fit_columns(data, np.arange(2), data.y).separated
+    assert fit_response(data, np.arange(2), data.y).separated
 
 
 def test_values_beyond_double_precision_are_refused_by_column_and_row():
@@ -172,7 +172,7 @@ def test_rounding_noise_in_an_indicator_is_not_taken_for_its_bulk():
 def test_a_fit_that_cannot_converge_gives_no_value():
     data = prepared(*problem("poisson", [[0], [1]], [5, 3], 1))
     with pytest.raises(DataError, match="did not converge"):
-        fit_columns(data, np.arange(2), np.array([np.nan, 1.0]))
+        fit_response(data, np.arange(2), np.array([np.nan, 1.0]))
 
 
 def test_draws_reach_both_the_narrow_peak_and_the_broad_part_of_a_weak_slope():

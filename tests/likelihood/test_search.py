@@ -86,12 +86,15 @@ def test_results_depend_on_the_seed_alone(prior, method):
     pd.testing.assert_frame_equal(fits[0].coefficients(), fits[1].coefficients(), check_exact=True)
 
 
-def test_a_checkpoint_changes_nothing(tmp_path):
-    arguments, path = simulated("binomial", 200, 5), tmp_path / "run.npz"
+def test_a_checkpoint_is_read_and_changes_nothing(tmp_path):
+    arguments, path = (*simulated("binomial", 200, 5), "bic"), tmp_path / "run.npz"
     plain = select(*arguments).models(32)
     for _ in range(2):
         pd.testing.assert_frame_equal(select(*arguments, checkpoint=path).models(32), plain)
-        assert path.exists()
+    state = dict(np.load(path))
+    state["scores"][-1] += 100  # a score that only the file can give
+    np.savez(path, **state)
+    assert select(*arguments, checkpoint=path).models(1)["log_bf"][0] > plain["log_bf"][0] + 50
 
 
 @pytest.mark.parametrize("method", ["enumerate", "mcmc"])

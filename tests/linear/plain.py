@@ -49,13 +49,15 @@ def posterior(fit):
     design, space = fit.analysis.design, fit.analysis.space
     columns = {term.name: list(term.columns) for term in design.terms}
     free = [name for name in fit.terms if name not in fit.kept]
-    root = np.sqrt(design.weights)
+    root = np.sqrt(design.response.weights)
     x = (design.x - design.x.mean(axis=0)) / design.x.std(axis=0)
 
     def least_squares(model):
         used = [column for term in (*fit.kept, *model) for column in columns[term]]
         matrix = np.column_stack([root, x[:, used] * root[:, None]])
-        _, rss, rank, _ = np.linalg.lstsq(matrix, (design.y - design.offset) * root, rcond=1e-9)
+        _, rss, rank, _ = np.linalg.lstsq(
+            matrix, (design.response.y - design.response.offset) * root, rcond=1e-9
+        )
         return matrix.shape[1], rss[0] if rank == matrix.shape[1] < fit.n else np.nan
 
     largest = len(free) if space.prior.max_size is None else space.prior.max_size

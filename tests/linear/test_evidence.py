@@ -10,7 +10,7 @@ from scipy import stats
 from pepbayes import priors
 from pepbayes.core.jit import random_state
 from pepbayes.errors import OptionError
-from pepbayes.linear.bayes_factor import Evidence, log_bayes_factor
+from pepbayes.linear.bayes_factor import BayesFactor, log_bayes_factor
 from tests.linear import exact
 from tests.support import REFERENCE
 
@@ -112,7 +112,7 @@ def test_refusals(arguments, cause):
 
 
 def test_draws_and_moments_of_g_follow_its_posterior():
-    evidence = Evidence(priors.HyperG(), n=30, k0=1, candidates=3)
+    evidence = BayesFactor(priors.HyperG(), n=30, k0=1, candidates=3)
     g = np.exp(np.linspace(-25, 45, 200_001))
     density = g * (1 + g) ** (13 - 1.5) * (1 + 0.7 * g) ** -14.5
     density /= density.sum()

@@ -83,8 +83,9 @@ def test_the_running_score_matches_a_fresh_fit(name, with_gram, monkeypatch):
         monkeypatch.setattr(scorer, "_MOST_COLUMNS_FOR_GRAM", 0)
     formula, data, options = (SPACES | HARD)[name]
     fit = pb.select(formula, data, method="mcmc", iterations=8000, **options)
-    models, recorded = fit.model_posterior.trace
-    fresh = fit.analysis.engine.plain.log_bf(models) + fit.analysis.space.log_prior(models)
+    trace = fit.model_posterior.support
+    models, recorded = trace.models, trace.log_posterior
+    fresh = fit.analysis.evidence.plain.log_bf(models) + fit.analysis.space.log_prior(models)
     assert np.ptp(recorded.ravel() - fresh) < 1e-5
 
 

@@ -48,7 +48,7 @@ SPACES = {
 
 def listed(fit):
     """The same fit with each model factorised on its own."""
-    engine, space = fit.analysis.engine, fit.analysis.space
+    engine, space = fit.analysis.evidence, fit.analysis.space
     models = space.list_models()
     outcome = listing.summarise(space, models, engine.plain.log_bf(models), 1000)
     return pb.Fit(fit.analysis, outcome, Job(fit.settings))
@@ -96,7 +96,7 @@ def test_every_prior_on_a_space_large_enough_to_skip(prior):
 def test_skipped_models_hold_no_more_than_the_bound():
     fit = pb.select("y ~ .", plain.simulated(60, 17))
     models = fit.analysis.space.list_models()
-    log_bf = fit.analysis.engine.plain.log_bf(models)
+    log_bf = fit.analysis.evidence.plain.log_bf(models)
     weight = np.exp(log_bf + fit.analysis.space.log_prior(models))
     skipped = np.argsort(log_bf)[: 2**17 - fit.details["models_scored"]]
     assert len(skipped) > 1000

@@ -26,7 +26,7 @@ def test_by_default_the_units_of_a_column_do_not_matter():
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
 def test_column_spreads_survive_saving(family, tmp_path):
     fit = fitted(family, keep="site")
-    x, weights = fit.analysis.design.x, fit.analysis.design.weights
+    x, weights = fit.analysis.design.x, fit.residuals()["weight"].to_numpy()
     expected = np.diag(np.cov(x.T, aweights=weights, ddof=0)) ** 0.5
     np.testing.assert_allclose(reloaded(fit, tmp_path).column_sd, expected)
 

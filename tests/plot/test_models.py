@@ -11,9 +11,9 @@ from tests.plot.fits import drawn, fitted, reloaded, row_names, study, wide
 
 def maximum_likelihood(design, columns):
     x, y, w = (
-        np.column_stack([np.ones(len(design.y)), design.x[:, columns]]),
-        design.y,
-        design.weights,
+        np.column_stack([np.ones(len(design.response.y)), design.x[:, columns]]),
+        design.response.y,
+        design.response.weights,
     )
     mean = {"gaussian": lambda eta: eta, "binomial": special.expit, "poisson": np.exp}[
         design.family

@@ -30,6 +30,7 @@ def test_options_survive_as_text(prior):
         ("pep(delta=1e170)", "between"),
         ("dr-pep(g0='n')", "must be a number"),
         ("pep(delta='m')", "Unknown power"),
+        ("pep(delta='hyper')", "Unknown power 'hyper'"),
         ("pep(delta=n)", "text in quotes"),
         ("pep(__import__('os').getcwd())", "Cannot read"),
         ("pep(n_star=2.5)", "whole number"),

@@ -9,7 +9,7 @@ from tests.linear import plain
 from tests.support import case
 
 
-@pytest.fixture(bounds="module")
+@pytest.fixture(scope="module")
 def factor_fit():
     return pb.select("y ~ group + x1 + x2", case("factor_baseline"))
 

@@ -119,6 +119,22 @@ def test_the_present_format_has_a_file_for_each_kind_of_fit():
     assert present == set(FITS)
 
 
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.Index([f"plot {i % 20}" for i in range(24)], name="plot"),
+        pd.date_range("2020-01-01", periods=24),
+        pd.MultiIndex.from_product([["a", "b"], range(12)], names=["site", None]),
+    ],
+)
+def test_saved_rows_keep_their_labels(index, tmp_path):
+    formula, data, options = FITS["binomial"]
+    fit = pb.select(formula, data.set_index(index), draws=200, **options)
+    fit.save(tmp_path / "fit")
+    loaded = pb.load(tmp_path / "fit").predict()
+    assert (list(loaded.index), loaded.index.names) == (list(index), index.names)
+
+
 def test_a_linear_fit_holds_no_rows(path):
     with zipfile.ZipFile(path) as archive:
         arrays = [np.load(archive.open(name)) for name in archive.namelist() if name != "fit.json"]

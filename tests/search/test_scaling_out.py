@@ -46,7 +46,7 @@ def run(name, executor=None, **where):
     return fit.to_dict(top=None), fit.coefficients().to_numpy().tobytes()
 
 
-@pytest.fixture(bounds="module")
+@pytest.fixture(scope="module")
 def dask_client():
     from distributed import Client, LocalCluster
 

@@ -26,7 +26,9 @@ def test_the_table_marks_where_the_paper_differs():
         ("constant", "fixed", "reduced"),
         ("constant", "growing", "reduced"),
     }
-    assert (table["reason"].str.len() > 0).equals(~table["agrees"])
+    settled = table.dropna(subset=["consistent", "published_consistent"])
+    assert len(settled) >= 12
+    assert settled["agrees"].equals(settled["consistent"] == settled["published_consistent"])
 
 
 def test_theorem_7_under_the_reduced_model():

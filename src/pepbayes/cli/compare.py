@@ -1,15 +1,16 @@
 """`pepbayes compare`."""
 
 import re
-from dataclasses import asdict
 from typing import Annotated
 
 from cyclopts import Parameter
 
 import pepbayes as pb
 from pepbayes.cli import options
-from pepbayes.cli.options import MODEL, Reading, Response, Search, Space
+from pepbayes.cli.cluster import connect
+from pepbayes.cli.options import MODEL, Reading
 from pepbayes.cli.output import check_outputs, show, show_json
+from pepbayes.options import Model, Search, Space
 
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(]*\))")
 
@@ -20,13 +21,15 @@ def compare(
     /,
     *,
     prior: Annotated[list[str] | None, Parameter(group=MODEL, alias="--priors")] = None,
-    response: Response = Response(),
-    space: Space = Space(),
+    model: options.ModelFlags = Model(),
+    space: options.SpaceFlags = Space(),
+    max_size: options.MaxSize = None,
     format: options.Format = None,
     json: options.Json = False,
     output: options.Output = None,
     quiet: options.Quiet = False,
-    search: Search = Search(),
+    search: options.SearchFlags = Search(),
+    scheduler: options.Scheduler = None,
     reading: Reading = Reading(),
 ) -> None:
     """Show how the inclusion probabilities depend on the prior.
@@ -43,21 +46,20 @@ def compare(
     check_outputs([output], [file])
     tables.check_endings([output])
     priors = prior and [name for given in prior for name in _COMMA_OUTSIDE_BRACKETS.split(given)]
-    with search.keywords() as searching:
+    with connect(scheduler) as executor:
         table = pb.compare_priors(
             formula,
-            reading.read(file, response.columns(formula)),
+            reading.read(file, options.needed_columns(model, formula)),
             priors,
             progress=not quiet,
-            **asdict(response),
-            **space.keywords(),
-            **searching,
+            executor=executor,
+            **options.keywords(model, space, search, max_size=max_size),
         )
     if json:
         show_json(
             {
                 "formula": formula,
-                "family": response.family,
+                "family": model.family,
                 "n": table.attrs["n"],
                 "inclusion": tables.by_row(table.drop(columns="verdict_changes").T),
                 "inclusion_error": table.attrs["errors"],

@@ -1,14 +1,10 @@
 """`pepbayes test`."""
 
-from dataclasses import asdict
-from typing import Annotated
-
-from cyclopts import Parameter
-
 import pepbayes as pb
 from pepbayes.cli import options
-from pepbayes.cli.options import MODEL, Reading, Response
+from pepbayes.cli.options import Reading
 from pepbayes.cli.output import show, show_json
+from pepbayes.options import Coefficients, Model, Seed
 
 
 def nested_test(
@@ -17,9 +13,9 @@ def nested_test(
     reduced: str,
     /,
     *,
-    prior: options.Prior = None,
-    response: Response = Response(),
-    seed: Annotated[int, Parameter(group=MODEL)] = 0,
+    prior: options.PriorFlags = Coefficients(),
+    model: options.ModelFlags = Model(),
+    seed: options.SeedFlags = Seed(),
     json: options.Json = False,
     quiet: options.Quiet = False,
     reading: Reading = Reading(),
@@ -30,11 +26,10 @@ def nested_test(
         file: A CSV, TSV, Excel, Parquet, Stata or SPSS file, or - for standard input.
         full: The larger model, in quotes: "y ~ a + b".
         reduced: The smaller model: "y ~ a", or "y ~ 1".
-        seed: Decides every random draw.
     """
-    data = reading.read(file, response.columns(full, reduced))
+    data = reading.read(file, options.needed_columns(model, full, reduced))
     result = pb.bayes_factor(
-        full, reduced, data, prior=prior, seed=seed, progress=not quiet, **asdict(response)
+        full, reduced, data, progress=not quiet, **options.keywords(model, prior, seed)
     )
     if json:
         show_json(result.to_dict())

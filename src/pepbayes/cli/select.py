@@ -1,18 +1,20 @@
 """`pepbayes select`."""
 
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 from cyclopts import Parameter
 
 import pepbayes as pb
 from pepbayes.cli import options
-from pepbayes.cli.options import OUTPUT, SEARCH, Reading, Response, Search, Space
+from pepbayes.cli.cluster import connect
+from pepbayes.cli.options import OUTPUT, Reading
 from pepbayes.cli.output import check_outputs, show, show_json
 from pepbayes.core.checks import check_count, check_number
 from pepbayes.errors import DataError
+from pepbayes.options import Coefficients, Model, Settings, Space
 
 if TYPE_CHECKING:
     from pepbayes.results.fit import Fit
@@ -75,15 +77,14 @@ def select(
     formula: str,
     /,
     *,
-    prior: options.Prior = None,
-    response: Response = Response(),
-    space: Space = Space(),
+    prior: options.PriorFlags = Coefficients(),
+    model: options.ModelFlags = Model(),
+    space: options.SpaceFlags = Space(),
+    max_size: options.MaxSize = None,
     results: Results = Results(),
     quiet: options.Quiet = False,
-    search: Search = Search(),
-    top: Annotated[int, Parameter(group=SEARCH)] = 1000,
-    draws: Annotated[int, Parameter(group=SEARCH)] = 10_000,
-    checkpoint: Annotated[Path | None, Parameter(group=SEARCH)] = None,
+    search: options.SettingsFlags = Settings(),
+    scheduler: options.Scheduler = None,
     reading: Reading = Reading(),
 ) -> None:
     """Find which terms of a regression matter, and how sure one can be.
@@ -91,32 +92,25 @@ def select(
     Args:
         file: A CSV, TSV, Excel, Parquet, Stata or SPSS file, or - for standard input.
         formula: The response and all candidate terms, in quotes: "y ~ ." or "y ~ a + log(b)".
-        top: How many of the most probable models to store. Averages always use all models.
-        draws: How many posterior draws the intervals rest on.
-        checkpoint: A file in which an enumeration keeps its state, and from which it resumes.
     """
+    checkpoint = None if search.checkpoint is None else Path(search.checkpoint)
     check_outputs([results.save, results.report, *results.exports, checkpoint], [file])
     results.check()
-    check_count("--top", top)
-    with search.keywords() as searching:
+    search = replace(search, top=max(search.top, results.models))
+    with connect(scheduler) as executor:
         fit = pb.select(
             formula,
-            reading.read(file, response.columns(formula)),
-            prior=prior,
-            top=max(top, results.models),
-            draws=draws,
-            checkpoint=checkpoint,
+            reading.read(file, options.needed_columns(model, formula)),
+            executor=executor,
             progress=not quiet,
-            **asdict(response),
-            **space.keywords(),
-            **searching,
+            **options.keywords(model, prior, space, search, max_size=max_size),
         )
         fit.read_options = {"missing": reading.missing or [], "as_text": reading.as_text or []}
         if not (results.json or results.format):
             show(fit.summary(results.terms, results.models))
-        if results.need_average and search.scheduler:
+        if results.need_average and scheduler:
             with suppress(DataError):  # a fit without coefficients can still be saved
-                fit.average(searching["executor"])
+                fit.average(executor)
     try:
         _write_files(fit, results)
     finally:  # a full disk must not cost the result of a long search
@@ -149,4 +143,6 @@ def _show_rest(fit: "Fit", results: Results) -> None:
         table = fit.inclusion_table() if coefficients is None else coefficients
         tables.show_table(table, results.format, fit.notes)
     elif coefficients is not None:
-        show("\n" + tables.coefficients_text(coefficients, results.level, fit.family))
+        show(
+            "\n" + tables.coefficients_text(coefficients, results.level, fit.analysis.family.ratio)
+        )

@@ -42,7 +42,7 @@ def _columns(table: pd.DataFrame, headings: dict[str, str]) -> pd.DataFrame:
     return pd.DataFrame({"Column": table.index, "Inclusion": inclusion, **numbers})
 
 
-def coefficients_text(table: pd.DataFrame, level: float, family: str) -> Text:
+def coefficients_text(table: pd.DataFrame, level: float, ratio_of: str | None) -> Text:
     """`Fit.coefficients` for reading, with odds or rate ratios where they apply."""
     ends = {"lower": "Lower", "upper": "Upper"}
     blocks = [
@@ -59,8 +59,8 @@ def coefficients_text(table: pd.DataFrame, level: float, family: str) -> Text:
             },
         ),
     ]
-    if family != "gaussian" and len(table) > 1:
-        ratio = "Odds ratio" if family == "binomial" else "Rate ratio"
+    if ratio_of and len(table) > 1:
+        ratio = f"{ratio_of.capitalize()} ratio"
         given = {f"{name}_given": heading for name, heading in {"ratio": ratio, **ends}.items()}
         blocks += [
             f"{ratio}s for one unit of each column, in the models that have it.",

@@ -2,15 +2,18 @@
 
 import ast
 import dataclasses
+import functools
+import inspect
 import math
 import numbers
 import re
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from pepbayes.errors import OptionError, listing, suggestion
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 def check_number(name: str, value: Any, above: float = 0.0, below: float = math.inf) -> None:
@@ -45,6 +48,35 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
         )
 
 
+def accepts(*groups: type) -> Callable[[F], F]:
+    """Let a function's `**options` be the fields of some dataclasses, and show them as keywords."""
+
+    def decorate(function: F) -> F:
+        signature = inspect.signature(function)
+        known = {name: p for name, p in signature.parameters.items() if p.kind != p.VAR_KEYWORD}
+        for group in groups:
+            for name, parameter in inspect.signature(group).parameters.items():
+                keyword = parameter.replace(kind=parameter.KEYWORD_ONLY, annotation=parameter.empty)
+                known.setdefault(name, keyword)
+
+        @functools.wraps(function)
+        def checked(*arguments: Any, **options: Any) -> Any:
+            for name in options:
+                check_choice("option", name, known)
+            return function(*arguments, **options)
+
+        cast(Any, checked).__signature__ = signature.replace(parameters=list(known.values()))
+        return cast(F, checked)
+
+    return decorate
+
+
+def picked(group: type[T], options: Mapping[str, Any]) -> T:
+    """A dataclass, from those of the options that are its fields."""
+    names = cast(Any, group).__dataclass_fields__
+    return group(**{name: value for name, value in options.items() if name in names})
+
+
 def from_text(kind: str, text: str, makers: Mapping[str, Callable[..., T]]) -> T:
     """Build the object that `text`, such as "pep" or "pep(delta=50)", describes."""
     match = re.fullmatch(r"\s*([^()]*?)\s*(\(.*\))?\s*", text, flags=re.DOTALL)
@@ -65,12 +97,12 @@ def from_text(kind: str, text: str, makers: Mapping[str, Callable[..., T]]) -> T
         raise OptionError(f"The {kind} {name!r} {reason}.") from None
 
 
-def to_text(name: str, options: Any, base: Any) -> str:
-    """The dataclass `options` as `name`, plus the fields in which it differs from `base`."""
+def to_text(name: str, options: Any, base: Any = None) -> str:
+    """The dataclass `options` as `name`, plus all its fields or those that differ from `base`'s."""
     values = {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
     changed = [
         f"{key}={(value.item() if hasattr(value, 'item') else value)!r}"
         for key, value in values.items()
-        if value != getattr(base, key)
+        if base is None or value != getattr(base, key)
     ]
     return f"{name}({', '.join(changed)})" if changed else name

@@ -56,18 +56,21 @@ def compiled(
     return njit(**flags, inline=copied, forceinline=False, no_cpython_wrapper=True)
 
 
-def implements(method: Callable[..., Any], owner: type) -> Callable[[F], F]:
+def implements(method: Callable[..., Any], owner: type, inline: str = "always") -> Callable[[F], F]:
     """Use a function for `method` whenever a kernel calls that on an `owner` named tuple.
 
-    This lets one loop serve several families. Passing compiled functions as arguments would too,
-    but such calls miss the cache.
+    This lets one loop serve several likelihoods or scorers. Passing compiled functions as
+    arguments would too, but such calls miss the cache.
     """
 
     def register(function: F) -> F:
         def choose(first: Any, *rest: Any) -> Any:
             return function if getattr(first, "instance_class", None) is owner else None
 
-        overload(method, jit_options={"forceinline": True, **_FLAGS}, strict=False)(choose)
+        overload(method, jit_options={"forceinline": inline == "always", **_FLAGS}, strict=False)(
+            choose
+        )
+        setattr(owner, method.__name__, function)  # so that the loop also runs uncompiled
         return compiled(inline="always")(function)
 
     return register

@@ -1,56 +1,56 @@
-"""When columns count as linearly dependent, and naming those that are."""
-
-from __future__ import annotations
-
-from collections.abc import Sequence
+"""The one rule for when columns count as linearly dependent."""
 
 import numpy as np
 
 from pepbayes.core.arrays import Floats
-from pepbayes.errors import listing
 
 # A centred column of length 1 depends on others if its residual's squared length is below this.
 LEAST_PIVOT = 1e-14
 
 
-def dependent_sets(columns: Floats, least_pivot: float = LEAST_PIVOT) -> list[list[int]]:
+def triangular_factor(matrix: Floats) -> Floats:
+    """R in the matrix's QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def independent_columns(columns: Floats, centre: bool = False) -> list[int]:
+    """The columns outside the span of those before them, and of a constant if `centre`."""
+    work = np.asfortranarray(columns / np.abs(columns).max(axis=0, initial=1e-300))
+    # A column far from zero is known only to the rounding of its values, whatever its spread.
+    rounding = 8 * np.finfo(float).eps * np.linalg.norm(work, axis=0)
+    for _ in range(2 * centre):
+        work -= work.mean(axis=0)
+    least = np.sqrt(LEAST_PIVOT) * np.linalg.norm(work, axis=0) + rounding
+    rows, count = work.shape
+    if count <= rows and (np.abs(np.diag(triangular_factor(work))) > 1e3 * least).all():
+        return list(range(count))
+    kept: list[int] = []
+    blur = np.zeros(count)  # how far rounding may have turned each direction found
+    for j in range(count):
+        basis, column = work[:, : len(kept)], work[:, j].copy()
+        along = basis.T @ column
+        column -= basis @ along
+        column -= basis @ (basis.T @ column)  # Gram-Schmidt needs a second pass
+        left = np.linalg.norm(column)
+        if left > least[j] + np.abs(along) @ blur[: len(kept)]:
+            work[:, len(kept)], blur[len(kept)] = column / left, rounding[j] / left
+            kept.append(j)
+        if len(kept) == rows - centre:
+            break
+    return kept
+
+
+def dependent_sets(columns: Floats) -> list[list[int]]:
     """For each centred column that earlier ones determine: those that it needs, then itself.
 
-    With more columns than rows the search ends once the rows are used up, since from there on
-    every column depends on all the others.
+    The search ends once the rows are used up, since from there on every column depends on all the
+    others.
     """
-    unit = columns / np.maximum(np.linalg.norm(columns, axis=0), np.finfo(float).tiny)
-    rows, count = unit.shape
-    if rows >= count and (np.diag(np.linalg.qr(unit, mode="r")) ** 2 >= least_pivot).all():
+    kept = independent_columns(columns)
+    end = kept[-1] if len(kept) == len(columns) > 0 else columns.shape[1]
+    if not (dependent := sorted(set(range(end)).difference(kept))):
         return []
-    basis = np.zeros((min(rows, count), rows))
-    independent: list[int] = []
-    sets = []
-    for j, column in enumerate(unit.T):
-        if count >= rows and len(independent) >= rows - 1:
-            break
-        known = basis[: len(independent)]
-        residual = column - (known @ column) @ known
-        residual -= (known @ residual) @ known
-        if residual @ residual >= least_pivot:
-            basis[len(independent)] = residual / np.linalg.norm(residual)
-            independent.append(j)
-        else:
-            shares = np.linalg.solve(known @ unit[:, independent], known @ column)
-            sets.append([independent[i] for i in np.flatnonzero(np.abs(shares) > 1e-6)] + [j])
-    return sets
-
-
-def dependency_note(
-    columns: Floats, names: Sequence[str], least_pivot: float = LEAST_PIVOT
-) -> str | None:
-    """A note naming the linearly dependent ones among centred columns, if there are any."""
-    found = dependent_sets(columns, least_pivot)
-    sets = [listing([names[j] for j in members]) for members in found]
-    if not sets:
-        return None
-    more = f"; and {len(sets) - 5} more sets" if len(sets) > 5 else ""
-    return (
-        f"These columns are linearly dependent: {'; '.join(sets[:5])}{more}. "
-        "A model that holds a whole such set is rank deficient and has probability 0."
-    )
+    unit = columns[:, :end] / np.maximum(np.linalg.norm(columns[:, :end], axis=0), 1e-300)
+    kept = [j for j in kept if j < end]
+    needed = np.abs(np.linalg.lstsq(unit[:, kept], unit[:, dependent])[0].T) > 1e-6
+    return [[*np.compress(row, kept).tolist(), j] for j, row in zip(dependent, needed, strict=True)]

@@ -58,21 +58,12 @@ def exp(x: float) -> float:
     return _polynomial(_EXP_SERIES, x - k * _LOG_2_HIGH - k * _LOG_2_LOW) * _two_to_the(rounded)
 
 
-@compiled(inline="never")
-def moments(poisson: bool, eta: Floats, w: Floats, b: Floats, mean: Floats, v: Floats) -> None:
-    """Fill b, mean and v with w b(eta), w b'(eta) and w b''(eta); b is e^eta or log(1 + e^eta)."""
-    if poisson:
-        for i in range(len(eta)):
-            b[i] = mean[i] = v[i] = w[i] * exp(eta[i])
-        return
-    for i in range(len(eta)):
-        at, weight = eta[i], w[i]
-        e = exp(-abs(at))
-        both = 1 / ((1 + e) * (2 + e))
-        larger, t = (2 + e) * both, e * (1 + e) * both  # 1 / (1 + e) and e / (2 + e)
-        b[i] = weight * ((at if at > 0 else 0.0) + t * _polynomial(_ATANH_SERIES, t * t))
-        mean[i] = weight * (larger if at > 0 else e * larger)
-        v[i] = weight * e * larger * larger
+@compiled(inline="always")
+def log1p_parts(e: float) -> tuple[float, float]:
+    """log(1 + e) and 1 / (1 + e) for e in [0, 1], with a single division."""
+    both = 1 / ((1 + e) * (2 + e))
+    t = e * (1 + e) * both  # e / (2 + e)
+    return t * _polynomial(_ATANH_SERIES, t * t), (2 + e) * both
 
 
 @compiled(inline="never")

@@ -6,23 +6,18 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, cast, get_args
+from typing import Any
 
 import numpy as np
 
+from pepbayes import families
 from pepbayes.core.arrays import Bools, Floats
-from pepbayes.core.checks import check_choice
-from pepbayes.design.design import Design, Family
+from pepbayes.core.checks import picked
+from pepbayes.design.design import Design
 from pepbayes.design.encoder import Encoder
-from pepbayes.design.response import (
-    check_variation,
-    check_weights,
-    exposure,
-    fit_numbers,
-    fit_response,
-    unexposed,
-)
+from pepbayes.design.response import ResponseEncoder, complete_rows, unexposed
 from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
+from pepbayes.families.base import Family, Response, fit_numbers
 from pepbayes.families.events import reads_as_event
 from pepbayes.formula.blocks import Block, fill_blocks, fit_blocks
 from pepbayes.formula.expressions import Expression
@@ -30,6 +25,7 @@ from pepbayes.formula.factors import Factor
 from pepbayes.formula.parsing import Formula, Product, variables_of
 from pepbayes.io.settings import option
 from pepbayes.io.table import Rows, Table, values_by_row
+from pepbayes.options import Model
 from pepbayes.space.terms import Term
 
 MOST_VALUES = 2_000_000_000  # in a design matrix: 16 GB
@@ -45,34 +41,22 @@ _ROW_COUNTER = re.compile(
 )
 
 
-def build_design(
-    formula: str,
-    data: Any,
-    family: str = "gaussian",
-    *,
-    weights: Any = None,
-    offset: Any = None,
-    event: Any = None,
-) -> Design:
-    """Check the data and turn them into arrays.
-
-    `weights` (precision weights of a linear model) and `offset` are each a column's name or an
-    array. `event` is the label of a binary response whose probability is modelled.
-    """
-    return build_designs([formula], data, family, weights, offset, event)[0]
+def build_design(formula: str, data: Any, family: str = Model.family, **options: Any) -> Design:
+    """Check the data and turn them into arrays, under those options that `Model` has."""
+    return build_designs([formula], data, picked(Model, options | {"family": family}))[0]
 
 
-def build_designs(
-    formulas: Sequence[str], data: Any, family: str, weights: Any, offset: Any, event: Any
-) -> list[Design]:
+def build_designs(formulas: Sequence[str], data: Any, model: Model) -> list[Design]:
     """A design for each formula, all on the rows that are complete for every one."""
-    check_choice("family", family, get_args(Family))
+    weights, offset = model.weights, model.offset
+    family = families.resolve(model.family)
     parsed = [Formula.parse(text) for text in formulas]
-    if weights is not None and family != "gaussian":
-        advice = "cbind(successes, failures)" if family == "binomial" else "offset(log(exposure))"
-        raise OptionError(f"weights apply only to linear models. In a {family} one, use {advice}.")
-    if family == "binomial" and (offset is not None or any(each.offsets for each in parsed)):
-        raise FormulaError("An offset is not supported in a binomial model.")
+    if weights is not None and (advice := family.instead_of_weights):
+        raise OptionError(
+            f"weights apply only to linear models. In a {family.name} one, use {advice}."
+        )
+    if not family.takes_offset and (offset is not None or any(each.offsets for each in parsed)):
+        raise FormulaError(f"An offset is not supported in a {family.name} model.")
     table = Table(data)
     if not len(table):
         raise DataError("The data have no rows.")
@@ -83,18 +67,15 @@ def build_designs(
         for key, value in given.items()
         if value is not None and key not in named
     }
-    request = _Request(cast(Family, family), event, named, arrays)
+    request = _Request(family, model.event, named, arrays)
     terms = [_terms(formula, table, request) for formula in parsed]
     used = [*named.values()]
     for formula, products in zip(parsed, terms, strict=True):
         used += [*formula.response, *(each for term in products for each in term), *formula.offsets]
     notes: list[str] = []
     rows = _complete_rows(table, variables_of(used), arrays, notes)
-    if len(parsed[0].response) == 2:
-        rows = _rows_with_trials(parsed[0], request, rows, notes)
-    elif family == "poisson":
-        rows = _rows_with_exposure(parsed[0], request, rows, notes)
-    if len(rows) < (least := 3 if family == "gaussian" else 2):
+    rows = _informative_rows(parsed[0], request, rows, notes)
+    if len(rows) < (least := family.least_rows):
         raise DataError(
             " ".join([f"Too few rows: {len(rows)} can be used, and {least} are needed.", *notes])
         )
@@ -158,19 +139,19 @@ def _terms(formula: Formula, table: Table, request: _Request) -> list[Product]:
 def _complete_rows(
     table: Table, names: list[str], arrays: dict[str, Floats], notes: list[str]
 ) -> Rows:
-    dropped = np.zeros(len(table), bool)
-    counts = []
+    masks, counts = [], []
     for at, name in enumerate([*names, *arrays]):
         missing = table.missing(name) if at < len(names) else np.isnan(arrays[name])
         if count := np.count_nonzero(missing):
             if count == len(table):
                 raise DataError(f"{name!r} is wholly missing. Leave it out of the formula.")
-            dropped |= missing
+            masks.append(missing)
             counts.append((count, name))
+    rows = complete_rows(table, masks)
     if counts:
         counts.sort(key=lambda pair: (-pair[0], pair[1]))
         notes.append(
-            f"Dropped {np.count_nonzero(dropped):,} of {len(table):,} rows with a missing value "
+            f"Dropped {len(table) - len(rows):,} of {len(table):,} rows with a missing value "
             f"in {listing([f'{name} ({count:,})' for count, name in counts])}."
         )
     marks = [
@@ -183,22 +164,24 @@ def _complete_rows(
             f" Read as missing: {listing(marks)}. To keep one as a level, name only the true "
             f"marks, as in {option('missing', '')} for none."
         )
-    return Rows(table, np.flatnonzero(~dropped))
+    return rows
 
 
-def _rows_with_trials(formula: Formula, request: _Request, rows: Rows, notes: list[str]) -> Rows:
-    trials = fit_response(formula, request.family, request.event, rows).values(rows)[1]
-    return _without(rows, np.equal(cast(Floats, trials), 0), "no trials", notes)
+def _informative_rows(formula: Formula, request: _Request, rows: Rows, notes: list[str]) -> Rows:
+    """Without the rows that have no trials, or no exposure."""
+    family = request.family
 
+    def read() -> Response:
+        return family.read(family.fit_response(formula, request.event, rows), rows)
 
-def _rows_with_exposure(formula: Formula, request: _Request, rows: Rows, notes: list[str]) -> Rows:
+    if len(formula.response) > 1:
+        return _without(rows, read().trials == 0, "no trials", notes)
+    if not family.has_exposure:
+        return rows
     empty = unexposed(map(Factor, _offsets(formula, request)), rows)
     if "offset" in request.arrays:
         empty |= np.isneginf(request.arrays["offset"][rows.positions])
-    if not empty.any():
-        return rows
-    y = fit_response(formula, request.family, request.event, rows).values(rows)[0]
-    if (impossible := empty & (y > 0)).any():
+    if empty.any() and (impossible := empty & (read().y > 0)).any():
         raise DataError(
             f"The offset is infinite in {rows.first(impossible)}, which has events but no "
             "exposure. Correct or drop that row."
@@ -219,11 +202,10 @@ def _offsets(formula: Formula, request: _Request) -> list[Expression]:
 def _design(
     formula: Formula, products: list[Product], request: _Request, rows: Rows, notes: list[str]
 ) -> Design:
-    named, arrays = request.named, request.arrays
-    response = fit_response(formula, request.family, request.event, rows)
-    y, trials = response.values(rows)
-    if levels := response.parts[0].levels:
-        notes.append(f"The event is {response.name} = {levels[1]!r}, against {levels[0]!r}.")
+    family, name = request.family, formula.response_name
+    parts = family.fit_response(formula, request.event, rows)
+    if levels := parts[0].levels:
+        notes.append(f"The event is {name} = {levels[1]!r}, against {levels[0]!r}.")
         if request.event is None and reads_as_event(*levels) is None:
             notes[-1] += (
                 f" Chosen by sort order alone; {option('event', str(levels[0]))} reverses it."
@@ -233,27 +215,15 @@ def _design(
     if len(set(expressions)) < len(expressions):
         raise FormulaError("The same offset is given twice. Give it once.")
     offsets = tuple(fit_numbers(expression, rows) for expression in expressions)
-    offset = arrays["offset"][rows.positions] if "offset" in arrays else np.zeros(len(rows))
-    Expression.of_column("offset").check_finite(rows, offset)
-    for factor in offsets:
-        offset += factor.values(rows)
-
-    precision = fit_numbers(named["weights"], rows) if "weights" in named else None
-    if request.family == "poisson":
-        weights, offset = exposure(offset, rows), np.zeros(len(rows))
-    elif precision or "weights" in arrays:
-        weights = (
-            np.array(precision.values(rows)) if precision else arrays["weights"][rows.positions]
-        )
-        check_weights(
-            f"The weights {named['weights'].name!r}" if precision else "weights", weights, rows
-        )
-    else:
-        weights = np.ones(len(rows)) if trials is None else trials
-    check_variation(response, y, weights, offset)
+    weights = fit_numbers(request.named["weights"], rows) if "weights" in request.named else None
+    arrays = "weights" in request.arrays, "offset" in request.arrays
+    left = ResponseEncoder(name, family, parts, offsets, weights, *arrays)
+    response = left.read(rows, request.arrays)
+    if reason := family.constant(response):
+        raise DataError(f"The response {name!r} {reason}.")
 
     # A row of counts stands for many observations, so a named factor may have a level for each.
-    counts = request.family == "poisson" or trials is not None
+    counts = family.has_exposure or len(parts) > 1
     blocks = tuple(fit_blocks(products, rows, notes, set(formula.tokens) if counts else ()))
     terms, columns = describe_blocks(blocks)
     if len(rows) * len(columns) > MOST_VALUES:
@@ -264,12 +234,9 @@ def _design(
     x = fill_blocks(blocks, rows)
     _refuse_constants(x, terms, columns)
     _refuse_row_numbers(x, columns, formula, rows.table)
-    encoder = Encoder(
-        formula.text, response, blocks, offsets, precision, "weights" in arrays, "offset" in arrays
-    )
     index = rows.table.index[rows.positions] if len(rows) < len(rows.table) else rows.table.index
-    described = terms, columns, encoder, tuple(notes)
-    return Design(request.family, x, y, weights, offset, rows.positions, index, *described)
+    described = terms, columns, Encoder(formula.text, left, blocks), tuple(notes)
+    return Design(family, x, response, rows.positions, index, *described)
 
 
 def _refuse_constants(x: Floats, terms: Sequence[Term], columns: Sequence[str]) -> None:

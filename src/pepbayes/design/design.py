@@ -1,19 +1,13 @@
 """A table and a formula, checked and turned into numbers."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
 from pepbayes.core.arrays import Floats, Ints
+from pepbayes.design.encoder import Encoder
+from pepbayes.families.base import Family, Response
 from pepbayes.space.terms import Term
-
-if TYPE_CHECKING:
-    from pepbayes.design.encoder import Encoder
-
-Family = Literal["gaussian", "binomial", "poisson"]
 
 
 @dataclass(frozen=True)
@@ -22,9 +16,7 @@ class Design:
 
     family: Family
     x: Floats  # (n, columns), column-major, on the data's own scale, without the intercept
-    y: Floats  # the response: measurements, successes or counts
-    weights: Floats  # precision weights, trials or exposures; ones where there are none
-    offset: Floats  # of a linear model; zeros otherwise (a Poisson offset is log(weights))
+    response: Response
     rows: Ints  # where each row stands in the table
     index: pd.Index  # and its label there
     terms: tuple[Term, ...]

@@ -4,29 +4,28 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pepbayes.core.arrays import Bools, Floats
-from pepbayes.design.response import Response, check_weights, exposure, unexposed
+from pepbayes.design.response import ResponseEncoder, complete_rows, unexposed
 from pepbayes.errors import DataError, listing, suggestion
+from pepbayes.families.base import Response
 from pepbayes.formula.blocks import Block, fill_blocks
 from pepbayes.formula.factors import Factor
 from pepbayes.formula.parsing import variables_of
-from pepbayes.io.table import Level, Rows, Table
+from pepbayes.io.table import Rows, Table
 
 
 @dataclass(frozen=True)
 class NewRows:
-    """Arrays as in `Design`, one row per input row. An unusable row holds zeros, and weight 1."""
+    """Arrays as in `Design`, one row per input row. An unusable row holds zeros and ones."""
 
     x: Floats
-    weights: Floats  # NaN where a precision weight, or a row's number of trials, is not known
-    offset: Floats
-    y: Floats | None
+    response: Response
     index: pd.Index
     usable: Bools  # False where a needed value is missing
 
@@ -36,25 +35,14 @@ class Encoder:
     """All that a design learnt from its data: levels, knots, centres and the event."""
 
     formula: str
-    outcome: Response
+    response: ResponseEncoder
     blocks: tuple[Block, ...]
-    offsets: tuple[Factor, ...]
-    weights: Factor | None  # the column of precision weights
-    array_weights: bool  # weights came as an array, which new rows cannot supply
-    array_offset: bool
-
-    @property
-    def response(self) -> str:
-        return self.outcome.name
-
-    @property
-    def event(self) -> Level | None:
-        return self.outcome.event
 
     @property
     def variables(self) -> list[str]:
         """The data columns that the predictors and the offset need."""
-        return _variables([*(f for block in self.blocks for f in block.factors), *self.offsets])
+        factors = (factor for block in self.blocks for factor in block.factors)
+        return _variables([*factors, *self.response.offsets])
 
     def encode(
         self,
@@ -66,55 +54,56 @@ class Encoder:
     ) -> NewRows:
         """Encode new rows. With `terms`, only those need data, and other columns are zero.
 
-        With `rate`, a Poisson row has one unit of exposure, and so needs no offset.
+        With `rate`, a row has one unit of any exposure, and so needs no offset for it.
         """
-        poisson = self.outcome.family == "poisson"
-        offsets = () if rate and poisson else self.offsets
-        if self.array_offset and not (rate and poisson):
+        left, family = self.response, self.response.family
+        if rate and family.has_exposure:
+            left = replace(left, offsets=(), array_offset=False)
+        if left.array_offset:
             raise DataError(
                 "The offset was given as an array, so new rows have none. Put it in a column "
                 "and fit again with that column's name."
             )
         table = Table(new)
         blocks = self.blocks if terms is None else [self.blocks[at] for at in terms]
-        needed = [*(factor for block in blocks for factor in block.factors), *offsets]
-        rows = _complete_rows(table, _variables([*needed, *self.outcome.parts * response]))
-        if poisson and (empty := unexposed(offsets, rows)).any():
+        needed = [*(factor for block in blocks for factor in block.factors), *left.offsets]
+        rows = _complete_rows(table, _variables([*needed, *left.parts * response]))
+        if family.has_exposure and (empty := unexposed(left.offsets, rows)).any():
             if response:  # events without exposure stay, to be refused
-                empty &= self.outcome.values(rows)[0] == 0
+                empty &= family.read(left.parts, rows).y == 0
             rows = Rows(table, rows.positions[~empty])
-        offset = sum((factor.values(rows) for factor in offsets), np.zeros(len(rows)))
-        if poisson:
-            weights, offset = exposure(offset, rows), np.zeros(len(rows))
-        else:
-            weights = self._weights(table)[rows.positions]
+        y = family.read(left.parts, rows).y if response else np.full(len(rows), np.nan)
+        known = {"offset": _spread(left.offset(rows, {}), rows, 0.0)}
+        for name, values in (("weights", self._weights(table)), ("trials", self._trials(table))):
+            known[name] = _spread(values[rows.positions], rows, 1.0)
         return NewRows(
-            x=_spread(fill_blocks(self.blocks, rows, terms), rows, 0.0),
-            weights=_spread(weights, rows, 1.0),
-            offset=_spread(offset, rows, 0.0),
-            y=_spread(self.outcome.values(rows)[0], rows, 0.0) if response else None,
-            index=table.index,
-            usable=_spread(np.ones(len(rows), bool), rows, False),
+            _spread(fill_blocks(self.blocks, rows, terms), rows, 0.0),
+            Response.of(_spread(y, rows, 0.0), **known),
+            table.index,
+            _spread(np.ones(len(rows), bool), rows, False),
         )
 
     def _weights(self, table: Table) -> Floats:
-        """Trials or precision weights, as far as the new rows give them."""
-        grouped = len(self.outcome.parts) == 2
-        names = _variables(self.outcome.parts if grouped else filter(None, [self.weights]))
-        if grouped and (by_total := self._trials_without_successes(table)) is not None:
-            table = by_total
-        if not names or not all(name in table for name in names):
-            return np.full(len(table), np.nan if self.weights or self.array_weights else 1.0)
-        rows = _complete_rows(table, names)
-        if self.weights is None:
-            return _spread(self.outcome.values(rows)[1], rows, np.nan)
-        weights = self.weights.values(rows)
-        check_weights(f"The weights {names[0]!r}", weights, rows)
-        return _spread(weights, rows, np.nan)
+        """Precision weights, as far as the new rows give them."""
+        left = self.response
+        if left.weights is None or not all(name in table for name in _variables([left.weights])):
+            return np.full(len(table), np.nan if left.weights or left.array_weights else 1.0)
+        rows = _complete_rows(table, _variables([left.weights]))
+        return _spread(left.precision(rows, {}), rows, np.nan)
+
+    def _trials(self, table: Table) -> Floats:
+        """Those that the columns in cbind give, and 1 if the new rows lack the columns."""
+        left, names = self.response, _variables(self.response.parts)
+        if len(left.parts) > 1:
+            table = self._trials_without_successes(table) or table
+            if all(name in table for name in names):
+                rows = _complete_rows(table, names)
+                return _spread(left.family.read(left.parts, rows).trials, rows, np.nan)
+        return np.ones(len(table))
 
     def _trials_without_successes(self, table: Table) -> Table | None:
         """Under cbind(s, n - s), rows yet to be observed have an n but no s: any s gives that n."""
-        successes, failures = (part.expression for part in self.outcome.parts)
+        successes, failures = (part.expression for part in self.response.parts)
         match failures.tree:
             case ast.BinOp(ast.Name(), ast.Sub(), ast.Name()) if successes.tree is None:
                 total, *subtracted = failures.variables
@@ -149,10 +138,7 @@ def _complete_rows(table: Table, names: list[str]) -> Rows:
             f"The new rows lack the column{'s' * (len(absent) > 1)} "
             f"{listing([repr(name) for name in absent])}.{suggestion(absent[0], sorted(unused))}"
         )
-    missing = np.zeros(len(table), bool)
-    for name in names:
-        missing |= table.missing(name)
-    return Rows(table, np.flatnonzero(~missing))
+    return complete_rows(table, map(table.missing, names))
 
 
 def _spread(values: Any, rows: Rows, filler: float) -> Any:

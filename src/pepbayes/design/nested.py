@@ -6,37 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from pepbayes.core.span import new_directions
+from pepbayes.core.checks import picked
+from pepbayes.core.rank import independent_columns
 from pepbayes.design.build import build_designs, describe_blocks
 from pepbayes.design.design import Design
 from pepbayes.errors import DataError, FormulaError, listing
+from pepbayes.options import Model
 
 
 def nested_design(
-    full: str,
-    reduced: str,
-    data: Any,
-    family: str = "gaussian",
-    *,
-    weights: Any = None,
-    offset: Any = None,
-    event: Any = None,
+    full: str, reduced: str, data: Any, family: str = Model.family, **options: Any
 ) -> tuple[Design, list[int]]:
     """The reduced model's terms, then what the full model adds; and the positions of the former.
 
     One model is nested in another when its columns lie in the other's span, however written.
     """
-    large, small = build_designs([full, reduced], data, family, weights, offset, event)
+    large, small = build_designs([full, reduced], data, picked(Model, options | {"family": family}))
     _check_same_response(large, small)
     for role, design in (("full", large), ("reduced", small)):
         _check_rank(role, design)
     known = len(small.columns)
     both = np.hstack([small.x, large.x])
-    added = [at - known for at in new_directions(both, centre=True) if at >= known]
+    added = [at - known for at in independent_columns(both, centre=True) if at >= known]
     if known + len(added) > len(large.columns):
         if not added:
             raise FormulaError(f"The models are swapped: give the larger one, {reduced!r}, first.")
-        outside = new_directions(np.hstack([large.x, small.x]), centre=True)
+        outside = independent_columns(np.hstack([large.x, small.x]), centre=True)
         extra = _terms_with(small, [at - len(large.columns) for at in outside])
         raise FormulaError(f"The models are not nested: {full!r} does not contain {extra}.")
     if not added:
@@ -68,14 +63,13 @@ def nested_design(
 
 
 def _check_same_response(large: Design, small: Design) -> None:
-    same_weights = np.allclose(large.weights, small.weights, rtol=1e-12, atol=0)
-    if not np.array_equal(large.y, small.y) or (large.family == "binomial" and not same_weights):
+    one, other = large.response, small.response
+    if not (np.array_equal(one.y, other.y) and np.array_equal(one.trials, other.trials)):
         raise FormulaError(
-            f"The models have different responses, {large.encoder.response!r} and "
-            f"{small.encoder.response!r}."
+            f"The models have different responses, {large.encoder.response.name!r} and "
+            f"{small.encoder.response.name!r}."
         )
-    rounding = 1e-12 * np.abs(large.offset).max()
-    if not same_weights or np.abs(large.offset - small.offset).max() > rounding:
+    if np.abs(one.offset - other.offset).max() > 1e-12 * np.abs(one.offset).max():
         raise FormulaError("The models have different offsets. Write the same one in both.")
 
 
@@ -85,7 +79,7 @@ def _check_rank(role: str, design: Design) -> None:
         raise DataError(
             f"Too few rows: the {role} model has {width + 1} coefficients for {n} rows."
         )
-    if redundant := set(range(width)).difference(new_directions(design.x, centre=True)):
+    if redundant := set(range(width)).difference(independent_columns(design.x, centre=True)):
         raise DataError(
             f"The {role} model is rank deficient: the terms before "
             f"{_terms_with(design, redundant)} already span some of its columns. Remove one."

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import copy
 import math
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
-from pepbayes.design.design import Family
-from pepbayes.design.response import Response
+from pepbayes import families
+from pepbayes.design.response import ResponseEncoder
 from pepbayes.errors import DataError
 from pepbayes.formula.blocks import Block
 from pepbayes.formula.expressions import Expression
@@ -22,17 +22,18 @@ VERSION = 1
 
 
 def encoder_to_dict(encoder: Encoder) -> dict[str, Any]:
+    response = encoder.response
     return {
         "version": VERSION,
         "formula": encoder.formula,
-        "family": encoder.outcome.family,
-        "response_name": encoder.response,
-        "response": [_save_factor(part) for part in encoder.outcome.parts],
+        "family": response.family.name,
+        "response_name": response.name,
+        "response": [_save_factor(part) for part in response.parts],
         "terms": [_save_block(block) for block in encoder.blocks],
-        "offsets": [_save_factor(offset) for offset in encoder.offsets],
-        "weights": encoder.weights and _save_factor(encoder.weights),
-        "array_weights": encoder.array_weights,
-        "array_offset": encoder.array_offset,
+        "offsets": [_save_factor(offset) for offset in response.offsets],
+        "weights": response.weights and _save_factor(response.weights),
+        "array_weights": response.array_weights,
+        "array_offset": response.array_offset,
     }
 
 
@@ -44,21 +45,17 @@ def encoder_fields(saved: Any) -> dict[str, Any]:
         parts = tuple(map(_load_factor, _typed(saved["response"], list)))
         offsets = tuple(map(_load_factor, _typed(saved["offsets"], list)))
         weights = None if saved["weights"] is None else _load_factor(saved["weights"])
-        family = saved["family"]
-        _require(family in get_args(Family), "unknown family")
-        shapes = [[2], [0, 0]] if family == "binomial" else [[0]]
-        _require([len(part.levels or ()) for part in parts] in shapes, "wrong response")
+        family = families.resolve(saved["family"])
+        _require(family.accepts(parts), "wrong response")
         numbers = [*offsets, *filter(None, [weights])]
         _require(not any(factor.levels for factor in numbers), "wrong offset or weights")
         _require(not any(factor.basis for factor in [*parts, *numbers]), "a misplaced basis")
+        name = _typed(saved["response_name"], str)
+        arrays = _typed(saved["array_weights"], bool), _typed(saved["array_offset"], bool)
         return {
             "formula": _typed(saved["formula"], str),
-            "outcome": Response(_typed(saved["response_name"], str), family, parts),
+            "response": ResponseEncoder(name, family, parts, offsets, weights, *arrays),
             "blocks": tuple(map(_load_block, _typed(saved["terms"], list))),
-            "offsets": offsets,
-            "weights": weights,
-            "array_weights": _typed(saved["array_weights"], bool),
-            "array_offset": _typed(saved["array_offset"], bool),
         }
     except (KeyError, ValueError, OverflowError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,29 +14,33 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from pepbayes import families
 from pepbayes.api import select
 from pepbayes.core.arrays import Floats
-from pepbayes.design import Family
 from pepbayes.errors import DataError, OptionError, suggestion
 from pepbayes.formula.expressions import Expression
+from pepbayes.options import Coefficients, Method, Search, Space
+from pepbayes.priors import Prior
 from pepbayes.space import model_priors
+from pepbayes.space.model_priors import ModelPrior
 
 
+# scikit-learn reads an estimator's parameters from the constructor that this makes.
+@dataclass(kw_only=True, eq=False, repr=False)
 class PEPEstimator(BaseEstimator):
     """Each feature is one term. A feature that is constant in the training rows is in no model."""
 
-    fit_: Any
-    prior: Any
-    model_prior: Any
-    keep: Any
-    method: Any
-    precision: float
-    threads: int | None
-    random_state: Any
+    prior: str | Prior | None = Coefficients.prior
+    model_prior: str | ModelPrior = Space.model_prior
+    keep: Sequence[str | int] | None = None
+    method: Method = Search.method
+    precision: float = Search.precision
+    threads: int | None = Search.threads
+    random_state: Any = Search.seed
 
-    def _training_data(self, X: Any, y: Any, family: Family) -> tuple[Floats, Floats]:
+    def _training_data(self, X: Any, y: Any, family: str) -> tuple[Floats, Floats]:
         """Checked arrays. For a binomial response, 1 stands for the later of `classes_`."""
-        binary = family == "binomial"
+        binary = families.resolve(family).has_trials
         X, y = validate_data(self, X, y, dtype=float, y_numeric=not binary, ensure_min_samples=3)
         if binary:
             check_classification_targets(y)
@@ -48,7 +52,7 @@ class PEPEstimator(BaseEstimator):
                 )
         return X, y.astype(float)
 
-    def _select(self, X: Floats, y: Floats, family: Family) -> None:
+    def _select(self, X: Floats, y: Floats, family: str) -> None:
         names = self._names()
         self._varying = np.flatnonzero(np.ptp(X, axis=0) > 0)
         columns = {j: Expression.of_column(names[j]) for j in self._varying.tolist()}
@@ -60,7 +64,7 @@ class PEPEstimator(BaseEstimator):
             seed = check_random_state(seed).randint(2**31)
         wanted = np.ravel(np.array(() if self.keep is None else self.keep, object))
         kept = [self._position(feature) for feature in wanted]
-        self.fit_ = select(
+        self.fit_: Any = select(
             f"{response} ~ {' + '.join(column.text for column in columns.values()) or 1}",
             self._frame(X).assign(**{response: y}),
             family,

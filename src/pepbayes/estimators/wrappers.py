@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,17 +13,11 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pepbayes.api import Method
+from pepbayes import families, options
 from pepbayes.core.arrays import Bools, Floats
 from pepbayes.core.checks import check_choice, check_number
-from pepbayes.design import Family
-from pepbayes.errors import DataError
+from pepbayes.errors import DataError, OptionError
 from pepbayes.estimators.base import PEPEstimator
-from pepbayes.priors import Prior
-from pepbayes.search.evidence import Settings
-from pepbayes.space.model_priors import ModelPrior
-
-Model = Literal["average", "best", "median"]
 
 _EXACT = (
     "y is constant, or an exact linear function of the features, so there are no Bayes factors. "
@@ -43,10 +37,11 @@ def _exact_fit(X: Floats, y: Floats) -> Floats | None:
     return np.append(y.mean() - x_mean @ (slopes / spread), slopes / spread)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _Predictor(PEPEstimator):
-    model: Model
+    model: Literal["average", "best", "median"] = "average"
 
-    def _fit(self, X: Floats, y: Floats, family: Family) -> Floats:
+    def _fit(self, X: Floats, y: Floats, family: str) -> Floats:
         """Select, and return the intercept followed by a coefficient for each feature."""
         check_choice("model", self.model, ("average", "best", "median"))
         self._select(X, y, family)
@@ -57,6 +52,7 @@ class _Predictor(PEPEstimator):
         return self.fit_.predict(self._frame(X), model=self.model)["mean"].to_numpy(copy=True)
 
 
+@dataclass(eq=False, repr=False)
 class PEPRegressor(RegressorMixin, _Predictor):
     """Linear or Poisson regression, averaged over all subsets of the features.
 
@@ -75,31 +71,17 @@ class PEPRegressor(RegressorMixin, _Predictor):
         fit_: The whole result, a `pb.Fit`.
     """
 
-    def __init__(
-        self,
-        family: Literal["gaussian", "poisson"] = "gaussian",
-        *,
-        prior: str | Prior | None = None,
-        model_prior: str | ModelPrior = "beta-binomial",
-        keep: Sequence[str | int] | None = None,
-        model: Model = "average",
-        method: Method = "auto",
-        precision: float = Settings.precision,
-        threads: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.family, self.prior, self.model_prior = family, prior, model_prior
-        self.keep, self.model, self.method = keep, model, method
-        self.precision, self.threads, self.random_state = precision, threads, random_state
+    family: str = options.Model.family
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Find the posterior over models and coefficients."""
-        check_choice("family", self.family, ("gaussian", "poisson"))
+        if (family := families.resolve(self.family)).has_trials:
+            raise OptionError(f"The family {self.family!r} is for PEPClassifier.")
         rows, response = self._training_data(X, y, self.family)
         try:
             means = self._fit(rows, response, self.family)
         except DataError:
-            if self.family != "gaussian" or (exact := _exact_fit(rows, response)) is None:
+            if not family.least_squares or (exact := _exact_fit(rows, response)) is None:
                 raise
             warnings.warn(_EXACT, stacklevel=2)
             means, self.fit_ = exact, None
@@ -110,7 +92,8 @@ class PEPRegressor(RegressorMixin, _Predictor):
     def predict(self, X: ArrayLike) -> Floats:
         """The posterior mean of each row's response."""
         rows = self._new_rows(X)
-        return self._mean(rows) if self.family == "poisson" else self.intercept_ + rows @ self.coef_
+        linear = families.resolve(self.family).least_squares
+        return self.intercept_ + rows @ self.coef_ if linear else self._mean(rows)
 
     def predict_interval(self, X: ArrayLike, level: float = 0.95) -> Floats:
         """The ends of a central interval for a new observation, shape (rows, 2)."""
@@ -122,7 +105,7 @@ class PEPRegressor(RegressorMixin, _Predictor):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.family == "poisson"
+        tags.target_tags.positive_only = families.resolve(self.family).has_exposure
         return tags
 
 
@@ -132,22 +115,6 @@ class PEPClassifier(ClassifierMixin, _Predictor):
     The arguments and attributes are those of `PEPRegressor`, without `family`. As in scikit-learn,
     `coef_` has the shape (1, features), and describes the log odds of `classes_[1]`.
     """
-
-    def __init__(
-        self,
-        *,
-        prior: str | Prior | None = None,
-        model_prior: str | ModelPrior = "beta-binomial",
-        keep: Sequence[str | int] | None = None,
-        model: Model = "average",
-        method: Method = "auto",
-        precision: float = Settings.precision,
-        threads: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.prior, self.model_prior = prior, model_prior
-        self.keep, self.model, self.method = keep, model, method
-        self.precision, self.threads, self.random_state = precision, threads, random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Find the posterior over models and coefficients."""
@@ -171,6 +138,7 @@ class PEPClassifier(ClassifierMixin, _Predictor):
         return tags
 
 
+@dataclass(eq=False, repr=False)
 class PEPSelector(SelectorMixin, PEPEstimator):
     """Keep the features whose inclusion probability is above `threshold`.
 
@@ -178,22 +146,8 @@ class PEPSelector(SelectorMixin, PEPEstimator):
     arguments, and `inclusion_`, `inclusion_error_` and `fit_`, are those of `PEPRegressor`.
     """
 
-    def __init__(
-        self,
-        family: Family = "gaussian",
-        *,
-        threshold: float = 0.5,
-        prior: str | Prior | None = None,
-        model_prior: str | ModelPrior = "beta-binomial",
-        keep: Sequence[str | int] | None = None,
-        method: Method = "auto",
-        precision: float = Settings.precision,
-        threads: int | None = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.family, self.prior, self.model_prior = family, prior, model_prior
-        self.threshold, self.keep, self.method = threshold, keep, method
-        self.precision, self.threads, self.random_state = precision, threads, random_state
+    family: str = options.Model.family
+    threshold: float = field(default=0.5, kw_only=True)
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Find the posterior over models."""
@@ -208,8 +162,8 @@ class PEPSelector(SelectorMixin, PEPEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
-        tags.target_tags.positive_only = self.family == "poisson"
+        tags.target_tags.positive_only = families.resolve(self.family).has_exposure
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        if self.family == "binomial":
+        if families.resolve(self.family).has_trials:
             tags.classifier_tags = ClassifierTags(multi_class=False)
         return tags

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pepbayes.core.arrays import Floats
-from pepbayes.core.span import new_directions
+from pepbayes.core.rank import independent_columns
 from pepbayes.errors import DataError, TooLargeError
 from pepbayes.formula.expressions import Expression
 from pepbayes.formula.factors import MOST_LEVELS, Factor, fit_factor
@@ -146,7 +146,7 @@ def _without_redundant_columns(
     before = [column for parent in parents for column in on_cells(parent).values()]
     own = on_cells(block)
     matrix = np.column_stack([*before, *own.values()])
-    added = set(new_directions(matrix, centre=len(categorical) == len(block.factors)))
+    added = set(independent_columns(matrix, centre=len(categorical) == len(block.factors)))
     kept = {picks for at, picks in enumerate(own, len(before)) if at in added}
     columns = [picks for picks in block.columns if level_picks(block, picks) in kept]
     if not columns:

@@ -1,1 +1,1 @@
-"""Binomial and Poisson regression: evidence, searches and the posterior."""
+"""Evidence from maximum likelihood fits, for every family but the normal."""

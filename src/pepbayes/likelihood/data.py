@@ -1,38 +1,38 @@
-"""A design as the fits see it: standardised columns, and one row for each binomial pattern."""
+"""A design as the fits see it: standardised columns, and one row for each pattern of trials."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.design.design import Design
 from pepbayes.errors import DataError
+from pepbayes.families.base import Response
 from pepbayes.io.table import FILE_ROW
 from pepbayes.likelihood.outliers import OUTLYING, TOO_FAR, bulk
+from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.space.model_space import ModelSpace
-from pepbayes.space.models import Models, column_counts
+from pepbayes.space.models import Models, column_counts, model_columns
 
-_MOST_COLUMNS_CHECKED_AT_ONCE = 1000
 _CLEARLY_INDEPENDENT = 1e-8  # the smallest eigenvalue of the columns' correlations
 _BARELY_INDEPENDENT = 1e-11
 
 
 class Data(NamedTuple):
-    """Row i has the response y_i and the weight w_i: its trials, or its exposure over the mean."""
+    """What kernels see."""
 
-    poisson: bool
+    likelihood: Any
+    tolerance: float  # of a maximum likelihood fit
     x: Floats  # (1 + columns, rows): ones, the kept columns, then the free ones term by term
-    y: Floats
-    w: Floats
-    S: float  # the sum of y
-    W: float  # the sum of w
-    N: float  # the sample size: W for binomial data, the number of rows for counts
+    w: Floats  # each row's size
+    N: float  # the sample size
     term_start: Ints  # free term j holds x[term_start[j]:term_start[j + 1]]
-    independent: bool  # whether every model is known to have full rank
+    tested: Floats  # as in a linear model of y / w, which has the same ranks
+    full_rank: bool
     reach: float  # the distance of the farthest value in spreads, or 0 if none is outlying
-    near: Floats  # w, but 0 in far rows: those where one imaginary event can decide a slope
+    near: Floats  # w, but 0 in far rows: those where one event can decide a slope
 
 
 class Units(NamedTuple):
@@ -41,58 +41,80 @@ class Units(NamedTuple):
     position: Ints  # of each row of x among the intercept and the design's columns
     centre: Floats
     scale: Floats
-    log_exposure: float  # of the unit in which w is measured
+    offset: float  # what was taken from every row's offset
     row: Ints  # of x, for each row of the design
 
 
-def prepare(design: Design, space: ModelSpace) -> tuple[Data, Units]:
-    poisson = design.family == "poisson"
-    order = np.concatenate([space.kept_columns, space.free_columns])
+class Prepared(NamedTuple):
+    """The data, with the response and the linear statistics of their rows."""
+
+    data: Data
+    units: Units
+    response: Response
+    statistics: SufficientStatistics
+
+
+def prepare(design: Design, space: ModelSpace) -> Prepared:
+    """Refuses values that are too far out to fit."""
+    family, given, order = design.family, design.response, space.columns
     columns = design.x.T[order]
-    first, row = (np.arange(len(design.y)),) * 2 if poisson else _patterns(columns)
-    unit = design.weights.mean() if poisson else 1.0
-    y, w = (np.bincount(row, values).astype(float) for values in (design.y, design.weights / unit))
-    W = float(w.sum())
+    pools = family.has_trials and not given.offset.any()
+    first, row = _patterns(columns) if pools else (np.arange(len(given.y)),) * 2
+    shift = float(np.log(np.exp(given.offset).mean())) if family.has_exposure else 0.0
+    y, trials = (np.bincount(row, values).astype(float) for values in (given.y, given.trials))
+    response = Response.of(y, trials=trials, offset=given.offset[first] - shift)
+    w, N = family.size(response), family.sample_size(response)
 
     x = np.ones((1 + len(order), len(first)))
     x[1:] = columns if len(first) == len(row) else columns[:, first]
-    N = float(len(y)) if poisson else W
-    median, spread, reach = bulk(x, np.ones(len(w)) if poisson else w)
+    median, spread, reach = bulk(x, trials)
     outlying, near = np.flatnonzero(reach > OUTLYING), w.copy()
     for j in outlying:
         near[np.abs(x[j] - median[j]) > max(OUTLYING, N) * spread[j]] = 0
+    farthest = int(reach.argmax())
+    if reach[farthest] > TOO_FAR:
+        raise _too_far(design, order[farthest - 1], median[farthest], spread[farthest])
 
-    def too_far(j: int) -> DataError:
-        return _too_far(design, order[j - 1], median[j], spread[j])
+    centre, scale = _standardise(x, w / w.sum(), outlying, median)
+    # Far values in one row make their columns look alike.
+    if (
+        len(outlying)
+        and len(x) <= len(w)
+        and _least_eigenvalue(x, w) < _BARELY_INDEPENDENT
+        and _least_eigenvalue(x, near) > _CLEARLY_INDEPENDENT
+    ):
+        raise _too_far(design, order[farthest - 1], median[farthest], spread[farthest])
+    statistics = SufficientStatistics.of(x.T, y / w, w, np.arange(1, len(x)), space.reference_width)
+    data = Data(
+        family.likelihood(x, response),
+        max(1e-8, 1e-12 * float(y.sum())),
+        x,
+        w,
+        N,
+        space.reference_width + space.column_start,
+        statistics.tested,
+        statistics.full_rank,
+        float(reach[outlying].max(initial=0)),
+        near,
+    )
+    return Prepared(
+        data, Units(np.append(0, 1 + order), centre, scale, shift, row), response, statistics
+    )
 
-    if reach.max() > TOO_FAR:
-        raise too_far(int(reach.argmax()))
 
+def _standardise(x: Floats, share: Floats, outlying: Ints, median: Floats) -> tuple[Floats, Floats]:
+    """Centre and scale the columns in place; return what was subtracted and what divided."""
     centre, scale = np.zeros(len(x)), np.ones(len(x))
-    centre[1:] = np.einsum("ji,i->j", x[1:], w / W)
+    centre[1:] = np.einsum("ji,i->j", x[1:], share)
     centre[1:] = np.where(np.ptp(x[1:], axis=1) == 0, x[1:, 0], centre[1:])
     centre[outlying] = median[outlying]  # about the mean, their bulk would be nearly constant
     x -= centre[:, None]
     scale[1:] = np.maximum(np.abs(x[1:]).max(axis=1), np.finfo(float).tiny)
     x /= scale[:, None]
-    deviation = np.sqrt(np.einsum("ji,ji,i->j", x, x, w / W))
+    deviation = np.sqrt(np.einsum("ji,ji,i->j", x, x, share))
     deviation[0], deviation[deviation == 0] = 1, 1
     x /= deviation[:, None]
-
-    checked = len(x) <= min(len(w), _MOST_COLUMNS_CHECKED_AT_ONCE)
-    least = _least_eigenvalue(x, w) if checked else 0.0
-    if (
-        checked
-        and least < _BARELY_INDEPENDENT
-        and _least_eigenvalue(x, near) > _CLEARLY_INDEPENDENT
-    ):
-        raise too_far(int(reach.argmax()))  # far values in one row make their columns look alike
-    independent, farthest = least > _CLEARLY_INDEPENDENT, float(reach[outlying].max(initial=0))
-    term_start = space.reference_width + space.column_start
-    return (
-        Data(poisson, x, y, w, float(y.sum()), W, N, term_start, independent, farthest, near),
-        Units(np.append(0, 1 + order), centre, scale * deviation, float(np.log(unit)), row),
-    )
+    return centre, scale * deviation
 
 
 def _least_eigenvalue(x: Floats, w: Floats) -> float:
@@ -114,12 +136,6 @@ def _too_far(design: Design, column: int, median: float, spread: float) -> DataE
     )
 
 
-def centred(data: Data, columns: Floats) -> Floats:
-    """(rows, columns): about their weighted means and times sqrt(w), ready for correlations."""
-    means = np.einsum("ji,i->j", columns, data.w / data.W)
-    return ((columns - means[:, None]) * np.sqrt(data.w)).T
-
-
 def _patterns(columns: Floats) -> tuple[Ints, Ints]:
     """The first row of each distinct pattern, in order, and each row's pattern.
 
@@ -135,13 +151,11 @@ def _patterns(columns: Floats) -> tuple[Ints, Ints]:
     return np.sort(first), np.argsort(np.argsort(first))[pattern]
 
 
-def columns_of(data: Data, model: Ints) -> Ints:
+def columns_of(term_start: Ints, model: Ints) -> Ints:
     """The rows of x that a model holds, with the intercept and the kept columns."""
-    start = data.term_start
-    own = [np.arange(start[j], start[j + 1]) for j in model[model >= 0]]
-    return np.concatenate([np.arange(start[0]), *own])
+    return np.append(np.arange(term_start[0]), model_columns(model, term_start))
 
 
-def widths(data: Data, models: Models) -> Ints:
+def widths(term_start: Ints, models: Models) -> Ints:
     """d: the columns of each model, with the intercept and the kept ones."""
-    return data.term_start[0] + column_counts(models, data.term_start)
+    return term_start[0] + column_counts(models, term_start)

@@ -1,157 +1,159 @@
-"""Binomial and Poisson regression behind the interface that every search uses."""
+"""What all evidence from likelihood fits shares. A subclass gives the score and the draws."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
-from functools import cached_property
+from abc import abstractmethod
+from functools import cached_property, partial
+from typing import ClassVar
 
 import numpy as np
+from scipy.special import logsumexp
 
 from pepbayes.core.arrays import Floats, Ints
-from pepbayes.core.logs import pick
-from pepbayes.design.design import Design
-from pepbayes.errors import DataError
-from pepbayes.likelihood import notes, search
-from pepbayes.likelihood.data import Data, Units, columns_of, prepare
-from pepbayes.likelihood.laplace import laplace
-from pepbayes.likelihood.newton import fit_columns, seconds_per_fit
-from pepbayes.likelihood.pep.evidence import PEPEvidence, Score, check_prior
-from pepbayes.likelihood.posterior import posterior
-from pepbayes.likelihood.scoring import Separated
-from pepbayes.likelihood.shrinkage import shrinkage_note
-from pepbayes.priors import DEFAULT_PRIORS, ConditionalPEP, Criterion, Prior, describe
-from pepbayes.search.evidence import Job
-from pepbayes.search.listing import seconds_to_list
-from pepbayes.search.posterior import BATCHES, CoefficientPosterior, Mixture, ModelPosterior
+from pepbayes.core.montecarlo import BATCHES
+from pepbayes.design import Design, NewRows
+from pepbayes.likelihood import notes
+from pepbayes.likelihood.data import Data, Prepared, columns_of, prepare
+from pepbayes.likelihood.newton import Fit, fit_columns, seconds_per_fit
+from pepbayes.likelihood.posterior import Drawer, posterior
+from pepbayes.likelihood.scoring import Score
+from pepbayes.linear import checks
+from pepbayes.priors import Prior
+from pepbayes.search.evidence import Evidence, Job
+from pepbayes.search.legs import Sampler
+from pepbayes.search.posterior import CoefficientPosterior, Details
+from pepbayes.search.support import ModelSample
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
 
-_FITS_FOR_A_RANDOM_DELTA = 30
 _TYPICAL_SAMPLED_SLOPES = 10
-_BIAS_OF_POISSON_DR = (
-    "DR-PEP is biased for counts: its imaginary data add about 1/log(n) to every fitted mean, "
-    "whatever the data say, and so hide effects where counts are small. 'cr-pep' has no such bias."
-)
+_LARGEST_START = 100
 
 
-def most_columns(design: Design, prior: Prior) -> int:
-    """The most columns, with the intercept, of a model. Refuses a prior that the family lacks."""
-    check_prior(design.family, prior)
-    rows = len(design.y)
-    if isinstance(prior, ConditionalPEP) or design.family == "poisson":
-        return rows
-    return min(rows, int(design.weights.sum()) - 1)  # a column for each trial always separates
+class LikelihoodEvidence(Evidence):
+    """Nothing is worked out until it is needed, so that a saved fit opens at once."""
 
-
-class GLMEngine:
-    """The evidence and posterior of binomial or Poisson models."""
+    algorithm: ClassVar[str]
+    symbol: ClassVar[str]  # of the prior's scale
+    fits_per_node = fits_per_model = 1
 
     def __init__(self, design: Design, prior: Prior, space: ModelSpace) -> None:
-        check_prior(design.family, prior)
         self.design, self.prior, self.space = design, prior, space
+        self.most_slopes = len(space.kept_columns) + space.room
+
+    @staticmethod
+    def most_columns(design: Design) -> int:
+        """The most columns of a model, with the intercept."""
+        return design.family.most_columns(design.response)
+
+    @property
+    @abstractmethod
+    def score(self) -> Score: ...
+
+    @abstractmethod
+    def drawer(self) -> Drawer:
+        """What draws the coefficients within models."""
+
+    @abstractmethod
+    def shrinkage(self, best: Ints, found: Fit, job: Job) -> tuple[float, Floats] | None:
+        """If the prior's scale is fixed: that, and what it takes from each fitted coefficient."""
+
+    def first_node(self) -> int:
+        """The node of the score at which chains start."""
+        return 0
 
     @cached_property
-    def _prepared(self) -> tuple[Data, Units]:
-        data, units = prepare(self.design, self.space)
-        kept = self.space.reference_width
-        if kept > 1 and (note := notes.dependence(data, self.design, units, kept)):
-            raise DataError(f"The kept terms cannot all be fitted. {note}")
-        return data, units
+    def prepared(self) -> Prepared:
+        prepared = prepare(self.design, self.space)
+        checks.refuse_dependent_kept_columns(prepared.statistics, self._names)
+        return prepared
 
-    @cached_property
-    def _source(self) -> PEPEvidence | Score:
-        data = self._prepared[0]
-        most_slopes = len(self.space.kept_columns) + self.space.room
-        if isinstance(self.prior, ConditionalPEP):
-            return PEPEvidence(data, self.prior, min(most_slopes, len(data.y) - 1))
-        return Score(laplace(data, self.prior, most_slopes), data)
+    @property
+    def data(self) -> Data:
+        return self.prepared.data
 
-    def _seconds_per_fit(self, slopes: float) -> float:
-        data = self._prepared[0]
-        fits = 2 if data.poisson and getattr(self.prior, "diffuse", False) else 1
-        return fits * seconds_per_fit(data, self.space.reference_width + slopes)
+    @property
+    def _names(self) -> list[str]:
+        return [self.design.columns[j] for j in self.space.columns]
 
-    def _seconds_per_listed_model(self) -> float:
+    @property
+    def details(self) -> Details:
+        return {"algorithm": self.algorithm}
+
+    def fit(self, model: Ints) -> Fit:
+        """A model's maximum likelihood fit."""
+        return fit_columns(self.data, columns_of(self.data.term_start, model))
+
+    def _seconds_per_node(self, slopes: float) -> float:
+        d = self.space.reference_width + slopes
+        return self.fits_per_node * seconds_per_fit(len(self.data.w), d)
+
+    @property
+    def seconds_per_model(self) -> float:
         rules = self.space.rules
-        fits = _FITS_FOR_A_RANDOM_DELTA if getattr(self.prior, "random_power", False) else 1
         width = rules.width.mean() if len(rules.width) else 0
         slopes = min(rules.width.sum() / 2, rules.max_width, rules.max_size * width)
-        return fits * self._seconds_per_fit(slopes)
+        return self.fits_per_model * self._seconds_per_node(slopes)
 
-    def seconds_to_enumerate(self, n_models: int) -> float:
+    def seconds_to_list(self, n_models: int) -> float:
         # With AVX2 a fit takes about twice `seconds_per_fit`, which also sizes the draws' budgets.
-        return 2 * seconds_to_list(n_models, self._seconds_per_listed_model())
+        return 2 * super().seconds_to_list(n_models)
 
-    def enumerate(self, job: Job) -> ModelPosterior:
-        return self._search(search.enumerate_models, self._seconds_per_listed_model(), job)
+    def sampler(self) -> Sampler:
+        seconds = self._seconds_per_node(min(self.space.rules.max_width, _TYPICAL_SAMPLED_SLOPES))
+        run, sweep = (
+            partial(self.score.run_leg, self.first_node()),
+            seconds * (self.space.n_free + 5),
+        )
+        return Sampler(run, self.data.tested.T, sweep, seconds * self.score.nodes, _LARGEST_START)
 
-    def sample(self, job: Job) -> ModelPosterior:
-        slopes = min(self.space.rules.max_width, _TYPICAL_SAMPLED_SLOPES)
-        return self._search(search.sample_models, self._seconds_per_fit(slopes), job)
+    def review(self, best: Ints, job: Job) -> list[str]:
+        """Separation and overdispersion are judged on the full model, or else on the best."""
+        design, (data, units, _, statistics) = self.design, self.prepared
+        full = notes.full_model(data, self.space)
+        model, which = (best, "best") if full is None else (full, "full")
+        found, of_best = self.fit(model), self.fit(best)
+        said: list[str | None] = []
+        if found.separated:
+            said.append(
+                f"{notes.separation(data, self.space, design.family, model)} Bayes factors stay "
+                "finite. Under a PEP prior so do the coefficients, but the prior then shapes their "
+                "size."
+            )
+        said.append(notes.overdispersion(design, units, found, which))
+        if not data.full_rank:
+            said.append(checks.dependency_note(statistics.factor[1:, 1:-1], self._names))
+        if len(design.x) > len(design.columns) >= (distinct := len(data.w)):
+            said.append(
+                f"The data have {distinct:,} distinct rows, so a model with more than "
+                f"{distinct - 1:,} columns besides the intercept is rank deficient and has "
+                "probability 0."
+            )
+        shrinks = len(of_best.beta) > 1 and not of_best.separated
+        if shrinks and (shrinkage := self.shrinkage(best, of_best, job)):
+            said.append(notes.shrinkage(design, of_best, self.symbol, *shrinkage))
+        return list(filter(None, said))
 
-    def _search(
-        self, run: Callable[..., ModelPosterior], seconds: float, job: Job
-    ) -> ModelPosterior:
-        (data, units), source = self._prepared, self._source
-        pep = source if isinstance(source, PEPEvidence) else None
-        if not isinstance(self.prior, ConditionalPEP | Criterion):  # a chain might not meet it
-            full = notes.full_model(data, self.space)
-            if full is not None and fit_columns(data, columns_of(data, full), data.y).separated:
-                raise self._refusal(full, "is undefined")
-        try:
-            outcome = run(self.space, pep.score if pep else source, pep, seconds, job)
-        except Separated as error:
-            raise self._refusal(error.args[0], "is undefined") from None
-        found = [
-            *notes.on_fit(self.design, data, units, self.space, outcome.models[0]),
-            notes.dependence(data, self.design, units),
-            shrinkage_note(source, outcome.models[0], job.settings.generator("shrinkage")),
-            _BIAS_OF_POISSON_DR if pep and pep.rough else None,
-        ]
-        return replace(outcome, notes=(*filter(None, found), *outcome.notes))
+    def coefficients(self, models: ModelSample, job: Job) -> CoefficientPosterior:
+        drawn, units = models.draw(job.settings, stratified=True), self.prepared.units
+        return posterior(self.drawer(), self.symbol, self.data.term_start, units, drawn, job)
 
-    def average(self, outcome: ModelPosterior, job: Job) -> CoefficientPosterior:
-        if outcome.support is not None:
-            return self.within(outcome.support, job)
-        assert outcome.trace is not None
-        states, draws = outcome.trace.models, job.settings.draws
-        return self._posterior(states[np.arange(draws) * len(states) // draws], job)
-
-    def within(self, mixture: Mixture, job: Job) -> CoefficientPosterior:
-        random = job.settings.generator("models of the draws")
-        sizes = map(len, np.array_split(np.empty(job.settings.draws), BATCHES))
-        quantiles = [(random.permutation(size) + random.random(size)) / size for size in sizes]
-        return self._posterior(mixture.models[pick(mixture.prob, np.concatenate(quantiles))], job)
+    def log_densities(self, posterior: CoefficientPosterior, rows: NewRows, job: Job) -> Floats:
+        blocks = [np.empty((BATCHES, 0))]
+        for block, eta in posterior.linear_predictors(rows.x, rows.usable):
+            log_density = self.design.family.log_density(eta, rows.response[block, None])
+            runs = np.array_split(log_density, BATCHES, axis=1)
+            blocks.append(np.array([logsumexp(run, axis=1, b=1 / run.shape[1]) for run in runs]))
+        return np.hstack(blocks)
 
     def estimates(self, models: Models) -> Floats:
-        data, units = self._prepared
-        coefficients = np.zeros((len(models), len(data.x)))
+        units = self.prepared.units
+        coefficients = np.zeros((len(models), 1 + len(self.design.columns)))
         for row, model in zip(coefficients, models, strict=True):
-            columns = columns_of(data, model)
-            beta = fit_columns(data, columns, data.y).beta
-            row[units.position[columns]] = beta / units.scale[columns]
+            columns = columns_of(self.data.term_start, model)
+            row[units.position[columns]] = self.fit(model).beta / units.scale[columns]
         return coefficients[:, 1:]
 
     def column_sd(self) -> Floats:
-        units = self._prepared[1]
+        units = self.prepared.units
         return units.scale[np.argsort(units.position)][1:]
-
-    def _posterior(self, models: Models, job: Job) -> CoefficientPosterior:
-        (data, units), source = self._prepared, self._source
-        if (models == models[0]).all():  # it may be the user's own choice, which no search scored
-            columns = columns_of(data, models[0])
-            if fit_columns(data, columns, data.y).rank < len(columns):
-                note = notes.dependence(data, self.design, units)
-                raise DataError(f"That model is rank deficient. {note}")
-        try:
-            return posterior(source, units, models, job)
-        except Separated as error:
-            raise self._refusal(error.args[0], "gives no coefficients") from None
-
-    def _refusal(self, model: Ints, failure: str) -> DataError:
-        data, nearest = self._prepared[0], DEFAULT_PRIORS[self.design.family]
-        return DataError(
-            f"{notes.separation(data, self.space, model)} The prior {describe(self.prior)!r} "
-            f"rests on that estimate, and so {failure}. Use {nearest!r}, which does not."
-        )

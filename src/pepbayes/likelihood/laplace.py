@@ -11,20 +11,66 @@ An information criterion is L(y) less half its penalty for each slope.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.special import expit
 
 from pepbayes.core import vectorised
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import implements
 from pepbayes.core.logs import pick, softmax
-from pepbayes.likelihood import scoring
-from pepbayes.likelihood.data import Data
-from pepbayes.likelihood.newton import Work, blend, fit, fit_columns, fit_likelihood
-from pepbayes.priors import Comparison, Criterion, GMixture, Prior
+from pepbayes.errors import DataError, OptionError
+from pepbayes.families.base import Family
+from pepbayes.families.likelihood import Work
+from pepbayes.likelihood import notes, scoring
+from pepbayes.likelihood.data import Data, columns_of
+from pepbayes.likelihood.evidence import LikelihoodEvidence
+from pepbayes.likelihood.newton import Fit, fit_columns, maximise, newton
+from pepbayes.likelihood.posterior import Drawer, Draws
+from pepbayes.priors import Comparison, Criterion, GMixture, Prior, describe
+from pepbayes.search.evidence import Job
+from pepbayes.space.model_space import ModelSpace
+from pepbayes.space.models import Models
+
+
+class LaplaceEvidence(LikelihoodEvidence):
+    """Under a g-prior or an information criterion."""
+
+    algorithm, symbol = "laplace", "g"
+
+    @cached_property
+    def score(self) -> scoring.Score:
+        data, refusal = self.data, self._refusal("is undefined")
+        full = notes.full_model(data, self.space)
+        # A chain might not meet the full model.
+        if not isinstance(self.prior, Criterion) and full is not None and self.fit(full).separated:
+            raise refusal(full)
+        total = self.design.response.y.sum()
+        return scoring.Score(
+            _rule(data.N, total, self.prior, self.most_slopes), data, refusal=refusal
+        )
+
+    def drawer(self) -> Drawer:
+        return partial(_draw, self.score.rule, self.data, self._refusal("gives no coefficients"))
+
+    def shrinkage(self, best: Ints, found: Fit, job: Job) -> tuple[float, Floats] | None:
+        g = self.score.rule.g[:1].ravel()
+        return (g[0], found.beta / (1 + g[0])) if len(g) == 1 else None
+
+    def _refusal(self, failure: str) -> Callable[[Ints], DataError]:
+        return partial(_refusal, self.data, self.space, self.design.family, self.prior, failure)
+
+
+def _refusal(
+    data: Data, space: ModelSpace, family: Family, prior: Prior, failure: str, model: Ints
+) -> DataError:
+    return DataError(
+        f"{notes.separation(data, space, family, model)} The prior {describe(prior)!r} rests on "
+        f"that estimate, and so {failure}. Use {family.default_prior!r}, which does not."
+    )
 
 
 class Laplace(NamedTuple):
@@ -35,19 +81,22 @@ class Laplace(NamedTuple):
     penalty: float
 
 
-def laplace(data: Data, prior: Prior, most_slopes: int) -> Laplace:
+def _rule(N: float, total: float, prior: Prior, most_slopes: int) -> Laplace:
     if isinstance(prior, Criterion):
-        return Laplace(np.empty((0, 0)), np.empty((0, 0)), float(prior.penalty(data.N)))
+        return Laplace(np.empty((0, 0)), np.empty((0, 0)), float(prior.penalty(N)))
     assert isinstance(prior, GMixture)
     k = np.arange(most_slopes + 1.0)[:, None]
     one = np.ones_like(k)
-    law = prior.g_law(Comparison(data.N * one, k + 1, one, one, most_slopes * one))
+    law = prior.g_law(Comparison(N * one, k + 1, one, np.nan * one, most_slopes * one))
+    if np.isnan(np.sum(law.shift) + np.sum(law.scale)):
+        raise OptionError(f"The prior {describe(prior)!r} needs a linear model's sums of squares.")
     if np.any(law.scale):  # the trapezoid rule in log U, for g = shift + scale U
         step, shape = np.clip((most_slopes + 1) ** -0.5, 0.06, 0.25), np.asarray(law.beta)
-        low = -22 - max(np.log(np.max(law.scale)), 0) - np.log1p(shape)
-        high = 40 + np.log(data.S) - min(np.log(np.min(law.scale)), 0)
+        step = min(step, 0.7 / np.sqrt(np.minimum(law.alpha, shape).max()))
+        low = -22 - max(np.log(np.max(law.scale)), 0) - np.log1p(shape.max())
+        high = 40 + np.log(total) - min(np.log(np.min(law.scale)), 0)
         u = np.exp(np.arange(low, high, step))
-        log_prior = np.log(step * u * shape) - (1 + shape) * np.log1p(u)
+        log_prior = np.log(step) + law.log_density(np.log(u))
     else:
         u = log_prior = np.zeros(1)
     g = np.asarray(law.shift) * one + np.asarray(law.scale) * u
@@ -57,16 +106,12 @@ def laplace(data: Data, prior: Prior, most_slopes: int) -> Laplace:
 @implements(scoring.log_evidence, Laplace)
 def _score(rule: Laplace, data: Data, work: Work, columns: Ints, node: int, memo: Floats) -> float:
     k = len(columns) - 1
-    blend(work, 1.0, data.y, 0.0, data.y)
     if len(rule.g) == 0:
-        return fit(data, work, columns, 1, 1e-8) - k * rule.penalty / 2
-    L, separated = fit_likelihood(data, work, columns)
+        L = newton(data.likelihood, work, columns, work.guesses[1], 1e-8, data.reach)
+        return L - k * rule.penalty / 2
+    L, separated = maximise(data, work, columns)
     if separated:
         return np.nan
-    for j in range(k + 1):  # V and Q, unlike L, change to first order with the last step
-        work.beta[j] += work.step[j]
-    vectorised.combine(data.x, columns, work.beta, work.eta)
-    vectorised.moments(data.poisson, work.eta, data.w, work.spare[0], work.mean, work.v)
     V = vectorised.total(work.v)
     Q = vectorised.spread(work.eta, work.v, vectorised.dot(work.v, work.eta) / V)
     log_intercept = math.log(2 * math.pi / V) / 2
@@ -81,30 +126,28 @@ def _score(rule: Laplace, data: Data, work: Work, columns: Ints, node: int, memo
     return L + log_intercept + log_mean
 
 
-def information_factor(data: Data, columns: Ints, eta: Floats) -> Floats:
-    """The lower Cholesky factor of X' diag(v) X."""
-    v = data.w * (np.exp(eta) if data.poisson else expit(eta) * expit(-eta))
-    x = data.x[columns]
-    return np.linalg.cholesky(np.einsum("ji,ki->jk", x * v, x))
+def _draw(
+    rule: Laplace,
+    data: Data,
+    refusal: Callable[[Ints], DataError],
+    models: Models,
+    counts: Ints,
+    random: np.random.Generator,
+    state: np.ndarray,
+) -> Draws:
+    """Given g, the slopes are normal with g / (1 + g) times their estimate and its covariance.
 
-
-def draw(
-    rule: Laplace, data: Data, columns: Ints, count: int, random: np.random.Generator
-) -> tuple[Floats, Floats] | None:
-    """Draws of one model's coefficients and of g; None if the data are separated.
-
-    Given g, the slopes are normal with g / (1 + g) times their estimate and its covariance. The
-    intercept of the columns centred with the weights v is independent of them, and not shrunk.
+    The intercept of the columns centred with the weights v is independent of them, and not shrunk.
     """
-    found = fit_columns(data, columns, data.y)
-    if found.separated:
-        return None
-    factor, k = information_factor(data, columns, found.eta), len(columns) - 1
-    whitened = factor.T @ found.beta  # the centred intercept comes first
-    g, shrinkage = np.full(count, np.inf), np.ones((k + 1, count))
-    if len(rule.g):
-        log_weight = rule.log_weight[k] - (whitened[1:] ** 2).sum() / (2 * (1 + rule.g[k]))
-        g = rule.g[k, pick(softmax(log_weight), random.random(count))]
-        shrinkage[1:] = g / (1 + g)
-    noise = np.sqrt(shrinkage) * random.standard_normal(shrinkage.shape)
-    return solve_triangular(factor.T, shrinkage * whitened[:, None] + noise).T, g
+    for model, count in zip(models, counts, strict=True):
+        columns = columns_of(data.term_start, model)
+        if (found := fit_columns(data, columns)).separated:
+            raise refusal(model)
+        k, whitened = len(columns) - 1, found.factor.T @ found.beta  # the intercept comes first
+        g, shrinkage = np.full(count, np.inf), np.ones((k + 1, count))
+        if len(rule.g):
+            log_weight = rule.log_weight[k] - (whitened[1:] ** 2).sum() / (2 * (1 + rule.g[k]))
+            g = rule.g[k, pick(softmax(log_weight), random.random(count))]
+            shrinkage[1:] = g / (1 + g)
+        noise = np.sqrt(shrinkage) * random.standard_normal(shrinkage.shape)
+        yield columns, solve_triangular(found.factor.T, shrinkage * whitened[:, None] + noise).T, g

@@ -114,7 +114,7 @@ def evaluate(prior: Prior, model: Comparison) -> Floats:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class BayesFactor:
     """A prior applied to one data set. A model's `width` is its number of free columns, k - k0."""
 
     prior: Prior

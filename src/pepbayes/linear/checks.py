@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pepbayes.core.arrays import Ints
-from pepbayes.core.rank import LEAST_PIVOT, dependency_note, dependent_sets
+from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.rank import dependent_sets
 from pepbayes.errors import DataError, listing
 from pepbayes.linear.routes import RatioRoute
 from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.space.model_space import ModelSpace
-from pepbayes.space.models import Models, from_lists
+from pepbayes.space.models import from_lists
 
 
 class Labels(NamedTuple):
@@ -23,7 +24,7 @@ class Labels(NamedTuple):
 
 
 def _column_names(space: ModelSpace, labels: Labels) -> list[str]:
-    return [labels.columns[j] for j in (*space.kept_columns, *space.free_columns)]
+    return [labels.columns[j] for j in space.columns]
 
 
 def _perfect_fit(names: list[str], labels: Labels) -> DataError:
@@ -33,17 +34,30 @@ def _perfect_fit(names: list[str], labels: Labels) -> DataError:
     )
 
 
+def refuse_dependent_kept_columns(statistics: SufficientStatistics, names: Sequence[str]) -> None:
+    """`names` are those of the statistics' columns."""
+    if not statistics.is_independent[: statistics.k0 - 1].all():
+        note = dependency_note(statistics.factor[1:, 1 : statistics.k0], names)
+        raise DataError(f"The kept terms cannot all be fitted. {note}")
+
+
+def dependency_note(columns: Floats, names: Sequence[str]) -> str | None:
+    """A note naming the linearly dependent ones among centred columns, if there are any."""
+    if not (sets := [listing([names[j] for j in members]) for members in dependent_sets(columns)]):
+        return None
+    more = f"; and {len(sets) - 5} more sets" if len(sets) > 5 else ""
+    return (
+        f"These columns are linearly dependent: {'; '.join(sets[:5])}{more}. "
+        "A model that holds a whole such set is rank deficient and has probability 0."
+    )
+
+
 def refuse_degenerate_data(
     statistics: SufficientStatistics, space: ModelSpace, labels: Labels
 ) -> None:
     """Refuse dependent kept columns, and a response with nothing left to explain."""
     names, k0 = _column_names(space, labels), statistics.k0
-    weak = np.diag(statistics.factor)[1:k0] ** 2 < LEAST_PIVOT * statistics.lengths[1:k0] ** 2
-    if weak.any():
-        raise DataError(
-            f"The kept column {names[weak.argmax()]!r} is a linear combination of other kept "
-            "columns, so no model can be fitted. Keep fewer terms."
-        )
+    refuse_dependent_kept_columns(statistics, names)
     if statistics.lengths[-1] <= statistics.rounding:
         raise DataError(
             f"The response {labels.response!r} is constant, up to rounding and any offset."
@@ -56,12 +70,6 @@ def refuse_degenerate_data(
         raise _perfect_fit([names[j] for j in dependent_sets(tall)[-1][:-1]], labels)
     if statistics.scale[-1] <= statistics.rounding:
         raise _perfect_fit(names[: k0 - 1], labels)
-
-
-def refuse_deficient_models(models: Models, route: RatioRoute) -> None:
-    """Refuse a model that a user names if it cannot be fitted."""
-    if np.isnan(route.rss_ratios(models)).any():
-        raise DataError("That model is rank deficient: its columns are linearly dependent.")
 
 
 def review(
@@ -89,7 +97,7 @@ def review(
 def _dominance_note(best: Ints, rho: float, route: RatioRoute, space: ModelSpace) -> str | None:
     """Once g rho is near 1 or less, a better fit hardly raises (1 + g rho)^(-n/2) any more."""
     width = space.widths(best[None])
-    limit = min(0.05, 2 * np.exp(route.evidence.evaluate(width, rho)[0, 1]))
+    limit = min(0.05, 2 * np.exp(route.bayes_factor.evaluate(width, rho)[0, 1]))
     if rho >= limit:
         return None
     strong: list[int] = []

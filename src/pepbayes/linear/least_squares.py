@@ -13,7 +13,7 @@ from pepbayes.space.models import Models
 
 
 class Fitter(NamedTuple):
-    """The data as `SufficientStatistics.tested`, and room to fit one model of up to `most` columns."""
+    """`SufficientStatistics.tested`, and room to fit one model of up to `most` columns."""
 
     tested: Floats
     column_start: Ints
@@ -53,7 +53,8 @@ def fit_columns(f: Fitter, k: int) -> float:
 
 
 @compiled()
-def _list_columns(f: Fitter, model: Ints) -> int:
+def list_columns(f: Fitter, model: Ints) -> int:
+    """Put a model's columns in f.columns, and return their number."""
     k = 0
     for j in model:
         if j >= 0:
@@ -84,7 +85,7 @@ def _variance_factor(f: Fitter, k: int, v: Floats) -> float:
 def fill_rss_ratios(f: Fitter, models: Models, rho: Floats) -> None:
     """The RSS ratio of each model; NaN where it is rank deficient."""
     for m in range(len(models)):
-        rho[m] = fit_columns(f, _list_columns(f, models[m]))
+        rho[m] = fit_columns(f, list_columns(f, models[m]))
 
 
 @kernel
@@ -103,7 +104,7 @@ def fill_estimates(
     """
     first, v = len(contrasts), f.basis[0]  # free once a model is fitted
     for m in range(len(models)):
-        k = _list_columns(f, models[m])
+        k = list_columns(f, models[m])
         rho[m] = fit_columns(f, k)
         b = f.factor[k]
         back_substitute(f, k, b)
@@ -122,7 +123,7 @@ def fill_draws(
 ) -> None:
     """Turn standard normal `draws` into N(shrinkage b, spread^2 (X'X)^-1), one model to a row."""
     for m in range(len(models)):
-        k = _list_columns(f, models[m])
+        k = list_columns(f, models[m])
         same = m > 0
         for j in range(models.shape[1]):
             same &= models[m, j] == models[m - 1, j]

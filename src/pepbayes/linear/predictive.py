@@ -12,10 +12,10 @@ import numpy as np
 from scipy.special import betaln
 
 from pepbayes.core.arrays import Floats
+from pepbayes.core.montecarlo import BATCHES
 from pepbayes.design import NewRows
 from pepbayes.linear.routes import RatioRoute
 from pepbayes.linear.statistics import SufficientStatistics
-from pepbayes.search.posterior import BATCHES
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models, distinct
 
@@ -34,14 +34,12 @@ def log_densities(
     random: np.random.Generator,
 ) -> Floats:
     """Estimates from each run of the drawn models, shape (runs, usable rows)."""
-    assert rows.y is not None
-    x, y = rows.x[rows.usable], (rows.y - rows.offset)[rows.usable]
+    x, response = rows.x[rows.usable], rows.response[rows.usable]
+    y = response.y - response.offset
     reference = np.column_stack([np.ones(len(x)), x[:, space.kept_columns]])
     tested = np.column_stack([x[:, space.free_columns], y]) - reference @ statistics.reference_fits
     tested = np.ascontiguousarray((tested / statistics.scale).T)
-    spread = 1 / rows.weights[rows.usable] + ((reference @ statistics.reference_root) ** 2).sum(
-        axis=1
-    )
+    spread = 1 / response.weights + ((reference @ statistics.reference_root) ** 2).sum(axis=1)
 
     unique, position = distinct(models)
     run = np.arange(len(models)) * BATCHES // len(models)

@@ -17,13 +17,13 @@ import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import random_state
+from pepbayes.core.rank import triangular_factor
 from pepbayes.linear import least_squares
-from pepbayes.linear.bayes_factor import Evidence
-from pepbayes.linear.statistics import triangular_factor
+from pepbayes.linear.bayes_factor import BayesFactor
 from pepbayes.linear.tree.averages import expected_variances
 from pepbayes.search.moments import Moments
-from pepbayes.search.posterior import Mixture
-from pepbayes.space.models import Models, column_counts, distinct
+from pepbayes.search.support import Mixture
+from pepbayes.space.models import Models, column_counts, distinct, model_columns
 
 
 class Draws(NamedTuple):
@@ -54,7 +54,7 @@ class Conditionals(NamedTuple):
 class RatioRoute:
     """Fits models directly, one at a time."""
 
-    evidence: Evidence
+    bayes_factor: BayesFactor
     tested: Floats
     column_start: Ints
     least_rho: float
@@ -77,12 +77,12 @@ class RatioRoute:
         """Log Bayes factors against the reference model; -inf where a model is rank deficient."""
         rho = self.rss_ratios(models)
         log_bf, fitted = np.full(len(models), -np.inf), ~np.isnan(rho)
-        log_bf[fitted] = self.evidence.evaluate(self.widths(models)[fitted], rho[fitted])[:, 0]
+        log_bf[fitted] = self.bayes_factor.evaluate(self.widths(models)[fitted], rho[fitted])[:, 0]
         return log_bf
 
     def inverse_df(self, widths: Ints) -> Floats:
         """What turns a sum of squares into E[sigma^2]; 0 where that mean is infinite."""
-        spare = self.evidence.df(widths) - 2
+        spare = self.bayes_factor.df(widths) - 2
         return (spare > 0) / np.maximum(spare, 1)
 
     def estimates(self, contrasts: Floats, models: Models) -> tuple[Floats, Ints, Floats, Floats]:
@@ -103,7 +103,9 @@ class RatioRoute:
         """
         widths, first = self.widths(mixture.models), len(contrasts)
         rho, columns, estimate, factor = self.estimates(contrasts, mixture.models)
-        _, t, t_squared = np.exp(np.minimum(self.evidence.evaluate(widths, rho), 0)).T[..., None]
+        _, t, t_squared = np.exp(np.minimum(self.bayes_factor.evaluate(widths, rho), 0)).T[
+            ..., None
+        ]
         inverse_df = self.inverse_df(widths)[:, None]
         sigma_squared, noise = expected_variances(t, t_squared, rho[:, None], inverse_df)
         variance = np.maximum(t_squared - t * t, 0) * estimate**2 + noise * factor
@@ -121,10 +123,7 @@ class RatioRoute:
 
     def factorise(self, model: Ints) -> tuple[Ints, Floats, Floats, float]:
         """One model's columns, R^-1 and Q'y from their QR factorisation, and its RSS ratio."""
-        start = self.column_start
-        columns = np.array(
-            [c for j in model[model >= 0] for c in range(start[j], start[j + 1])], int
-        )
+        columns = model_columns(model, self.column_start)
         fit = triangular_factor(self.tested[np.append(columns, -1)].T)
         return (
             columns,
@@ -137,8 +136,8 @@ class RatioRoute:
         """For `count` draws of g."""
         columns, inverse, c, rho = self.factorise(model)
         state = random.integers(2**63, size=1, dtype=np.uint64)
-        g = self.evidence.draw_g(np.full(count, len(columns)), rho, state)
-        t, df = np.nan_to_num(1 / (1 + g)), float(self.evidence.df(len(columns)))
+        g = self.bayes_factor.draw_g(np.full(count, len(columns)), rho, state)
+        t, df = np.nan_to_num(1 / (1 + g)), float(self.bayes_factor.df(len(columns)))
         s = np.repeat(1 - t[:, None], len(columns), axis=1)
         return Conditionals(columns, inverse[None], s, c[None], t + (1 - t) * rho, df, g)
 
@@ -146,9 +145,9 @@ class RatioRoute:
         """One draw of the parameters in each given model."""
         unique, position = distinct(models)
         widths, rho = self.widths(models), self.rss_ratios(unique)[position]
-        g = self.evidence.draw_g(widths, rho, random_state(int(random.integers(2**62))))
+        g = self.bayes_factor.draw_g(widths, rho, random_state(int(random.integers(2**62))))
         t = np.nan_to_num(1 / (1 + g))
-        sigma = np.sqrt((t + (1 - t) * rho) / random.chisquare(self.evidence.df(widths)))
+        sigma = np.sqrt((t + (1 - t) * rho) / random.chisquare(self.bayes_factor.df(widths)))
         order = np.argsort(position, kind="stable")  # so that each model is factorised once
         columns = np.full((len(models), widths.max()), -1)
         draws = random.standard_normal((len(models), widths.max()))

@@ -15,7 +15,7 @@ from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, dot, implements, kernel
 from pepbayes.core.lanes import LANES, load, store, zeros
 from pepbayes.linear.least_squares import Fitter, fit_columns, fitter
-from pepbayes.linear.table import LOG_BF, Table, look_up
+from pepbayes.linear.table import LOG_BF, BayesFactorTable, look_up
 from pepbayes.search import chain
 
 _MOST_COLUMNS_FOR_GRAM = 2000
@@ -36,7 +36,7 @@ class Swept(NamedTuple):
     """
 
     fitter: Fitter
-    table: Table
+    table: BayesFactorTable
     gram: Floats  # the matrix before any sweep; empty when it would be too large
     members: Ints  # the last entry is their number
     place: Ints  # of each column among the members, or -1; y is last
@@ -53,7 +53,9 @@ def gram_matrix(tested: Floats) -> Floats:
     return np.pad(tested @ tested.T, ((0, 0), (0, -len(tested) % LANES)))
 
 
-def run(tested: Floats, gram: Floats, column_start: Ints, table: Table, leg: chain.Leg) -> None:
+def run(
+    tested: Floats, gram: Floats, column_start: Ints, table: BayesFactorTable, leg: chain.Leg
+) -> None:
     """Run a stretch of a chain."""
     rules, blocks = leg.rules, -(-len(tested) // LANES)
     scorer = Swept(

@@ -7,9 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from pepbayes.core.arrays import Floats, Ints
-from pepbayes.design import Design
-from pepbayes.space.model_space import ModelSpace
+from pepbayes.core.arrays import Bools, Floats, Ints
+from pepbayes.core.rank import LEAST_PIVOT, triangular_factor
 
 _CELLS_A_BLOCK = 2**16
 
@@ -27,19 +26,30 @@ class SufficientStatistics:
     centre: Floats
 
     @staticmethod
-    def of(design: Design, space: ModelSpace) -> SufficientStatistics:
-        """Factorise block by block, so that the data are never copied whole."""
-        n, width = len(design.y), 2 + design.x.shape[1]
+    def of(x: Floats, y: Floats, weights: Floats, columns: Ints, k0: int) -> SufficientStatistics:
+        """For some columns of x. It goes block by block, so that x is never copied whole."""
+        n, width = len(y), 2 + len(columns)
         step = max(_CELLS_A_BLOCK // width, 4 * width)
         # Any point amid the data will do: the column of ones removes what is left of the mean.
-        centre = augmented(design, space, slice(step)).mean(axis=0)
+        centre = augmented(x[:step], y[:step], columns).mean(axis=0)
         centre[0] = 0
         factor = np.empty((0, width))
         for start in range(0, n, step):
             rows = slice(start, start + step)
-            block = (augmented(design, space, rows) - centre) * np.sqrt(design.weights[rows, None])
+            block = (augmented(x[rows], y[rows], columns) - centre) * np.sqrt(weights[rows, None])
             factor = triangular_factor(np.vstack([factor, block]))
-        return SufficientStatistics(n, space.reference_width, factor, centre)
+        return SufficientStatistics(n, k0, factor, centre)
+
+    @cached_property
+    def is_independent(self) -> Bools:
+        """Whether each column adds to those before it, as far as there are rows."""
+        pivots = np.diag(self.factor[1:, 1:-1])
+        return pivots**2 > LEAST_PIVOT * self.lengths[1 : 1 + len(pivots)] ** 2
+
+    @property
+    def full_rank(self) -> bool:
+        """Whether all the columns together are independent."""
+        return int(self.is_independent.sum()) == self.factor.shape[1] - 2
 
     @cached_property
     def lengths(self) -> Floats:
@@ -49,7 +59,8 @@ class SufficientStatistics:
     @cached_property
     def scale(self) -> Floats:
         """What divides each free column in `tested`, and last sqrt(RSS(reference)), for y."""
-        return np.append(self.lengths[self.k0 : -1], np.hypot.reduce(self.factor[self.k0 :, -1]))
+        rest = np.hypot.reduce(self.factor[self.k0 :, -1])
+        return np.append(self.lengths[self.k0 : -1], rest).clip(np.finfo(float).tiny)
 
     @cached_property
     def tested(self) -> Floats:
@@ -88,15 +99,8 @@ class SufficientStatistics:
         return fits
 
 
-def triangular_factor(matrix: Floats) -> Floats:
-    """R in the matrix's QR factorisation."""
-    return np.asarray(np.linalg.qr(matrix, mode="r"))
-
-
-def augmented(design: Design, space: ModelSpace, rows: slice | Ints) -> Floats:
-    """Some rows of [1, kept columns, free columns, y - offset]."""
-    y = design.y[rows] - design.offset[rows]
-    block = np.ones((len(y), 2 + design.x.shape[1]), order="F")
-    block[:, 1:-1] = design.x[rows][:, np.concatenate([space.kept_columns, space.free_columns])]
-    block[:, -1] = y
+def augmented(x: Floats, y: Floats, columns: Ints) -> Floats:
+    """[1, the columns of x, y]."""
+    block = np.ones((len(y), 2 + len(columns)), order="F")
+    block[:, 1:-1], block[:, -1] = x[:, columns], y
     return block

@@ -1,4 +1,4 @@
-"""A prior as data: `Evidence.evaluate` as piecewise polynomials, so that loops need no quadrature.
+"""A prior as data: `BayesFactor.evaluate` as piecewise polynomials, in place of quadrature.
 
 For each width the variable is log rho. A piece is halved until its polynomial has converged and
 matches the quadrature at points that were not used to fit it. The fitted points include both ends,
@@ -15,7 +15,7 @@ from numpy.polynomial import chebyshev
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, kernel
-from pepbayes.linear.bayes_factor import Evidence
+from pepbayes.linear.bayes_factor import BayesFactor
 
 LOG_BF, LOG_T, LOG_T_SQUARED = range(3)
 
@@ -47,7 +47,7 @@ _INTERPOLATION = Interpolation(_DEGREE)
 _NARROWEST = 1e-7  # over n: a piece this narrow can differ from the quadrature only by rounding
 
 
-class Table(NamedTuple):
+class BayesFactorTable(NamedTuple):
     """Width w has the pieces first[w]:first[w + 1], by rising rho."""
 
     first: Ints
@@ -58,9 +58,9 @@ class Table(NamedTuple):
     n: int
 
 
-def tabulate(evidence: Evidence, most_width: int, least_rho: float) -> Table:
+def tabulate(bayes_factor: BayesFactor, most_width: int, least_rho: float) -> BayesFactorTable:
     """The table for widths 0 to `most_width` and rho from `least_rho` to 1."""
-    n = evidence.n
+    n = bayes_factor.n
     least_rho = min(least_rho * (1 - 1e-9), 1 - 0.1 / n)
     count = math.ceil(-math.log(least_rho) / 3)
     width = np.repeat(np.arange(most_width + 1), count)
@@ -69,7 +69,7 @@ def tabulate(evidence: Evidence, most_width: int, least_rho: float) -> Table:
     pieces = []
     while len(width):
         log_rho = start[:, None] + radius[:, None] * (1 + _INTERPOLATION.points)
-        values = evidence.evaluate(width[:, None], np.exp(log_rho)).transpose(0, 2, 1)
+        values = bayes_factor.evaluate(width[:, None], np.exp(log_rho)).transpose(0, 2, 1)
         coefficients, error = _INTERPOLATION.fit(values)
         good = (error <= tolerance(values, n)).all(axis=1) | (radius < _NARROWEST / n)
         pieces.append((width[good], start[good], radius[good], coefficients[good]))
@@ -78,7 +78,9 @@ def tabulate(evidence: Evidence, most_width: int, least_rho: float) -> Table:
     width, start, radius, coefficients = map(np.concatenate, zip(*pieces, strict=True))
     order = np.lexsort((start, width))
     first = np.searchsorted(width[order], np.arange(most_width + 2))
-    return Table(first, start[order], 1 / radius[order], coefficients[order], least_rho, n)
+    return BayesFactorTable(
+        first, start[order], 1 / radius[order], coefficients[order], least_rho, n
+    )
 
 
 def tolerance(values: Floats, n: float) -> Floats:
@@ -87,7 +89,7 @@ def tolerance(values: Floats, n: float) -> Floats:
 
 
 @compiled(inline="always")
-def look_up(table: Table, width: int, rho: float, which: int) -> float:
+def look_up(table: BayesFactorTable, width: int, rho: float, which: int) -> float:
     """One of LOG_BF, LOG_T and LOG_T_SQUARED."""
     log_rho = math.log(min(max(rho, table.least_rho), 1.0))
     piece, last = table.first[width], table.first[width + 1] - 1
@@ -106,7 +108,7 @@ def look_up(table: Table, width: int, rho: float, which: int) -> float:
 
 
 @kernel
-def fill_values(table: Table, rho: Floats, out: Floats) -> None:
+def fill_values(table: BayesFactorTable, rho: Floats, out: Floats) -> None:
     """out[width, which, i] is the value at rho[width, i]."""
     for width in range(len(out)):
         for which in range(out.shape[1]):
@@ -115,7 +117,7 @@ def fill_values(table: Table, rho: Floats, out: Floats) -> None:
 
 
 @kernel
-def fill_crossings(table: Table, log_bf: float, rho: Floats) -> None:
+def fill_crossings(table: BayesFactorTable, log_bf: float, rho: Floats) -> None:
     """For each width, a rho from which on the log Bayes factor is below `log_bf`; 2 if none is."""
     for width in range(len(rho)):
         low, high = table.least_rho, 1.0

@@ -12,26 +12,26 @@ Units are those of `SufficientStatistics.tested`.
 from __future__ import annotations
 
 import numbers
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betaln, logsumexp, softmax
 
 from pepbayes.core.arrays import Floats, Ints
-from pepbayes.core.rank import LEAST_PIVOT
+from pepbayes.core.montecarlo import BATCHES
+from pepbayes.core.rank import LEAST_PIVOT, triangular_factor
 from pepbayes.design import Design
 from pepbayes.errors import DataError, OptionError
 from pepbayes.linear.routes import Conditionals, Draws, RatioRoute
-from pepbayes.linear.statistics import SufficientStatistics, augmented, triangular_factor
+from pepbayes.linear.statistics import SufficientStatistics, augmented
 from pepbayes.priors import PEP
 from pepbayes.search import chain
-from pepbayes.search.evidence import Job
-from pepbayes.search.listing import score_models
+from pepbayes.search.cache import cached
 from pepbayes.search.moments import Moments
-from pepbayes.search.posterior import BATCHES, Mixture, ModelPosterior, jackknife_error
+from pepbayes.search.support import Mixture
 from pepbayes.space.model_space import ModelSpace
-from pepbayes.space.models import Models, distinct, from_indicators, sizes, stack, term_totals
+from pepbayes.space.models import Models, distinct
 
 _ATTEMPTS_FOR_EACH_SUBSET = 200
 
@@ -54,9 +54,8 @@ def training_factors(
         )
 
     def factor_of(rows: Ints) -> Floats | None:
-        block = (augmented(design, space, rows) - statistics.centre) * np.sqrt(
-            design.weights[rows, None]
-        )
+        block = augmented(design.x[rows], design.response.y[rows], space.columns)
+        block = (block - statistics.centre) * np.sqrt(design.response.weights[rows, None])
         factor = triangular_factor(block[:, :-1])
         if (
             np.diag(factor)[1:] ** 2 * n / n_star < LEAST_PIVOT * statistics.lengths[1:-1] ** 2
@@ -127,16 +126,18 @@ class TrainingRoute:
         return np.array_split(np.arange(len(self.factors)), self.batches)
 
     def _grid(self, model: Ints, fineness: int = 1) -> _Grid:
-        evidence = self.plain.evidence
+        bayes_factor = self.plain.bayes_factor
         columns, inverse, fit, rho = self.plain.factorise(model)
         _, singular, rotation = np.linalg.svd(
             self.factors[:, :, columns] @ inverse, full_matrices=False
         )
         eigenvalues, c = singular[:, None] ** -2, rotation @ fit
-        n_star = training_size(self.prior, evidence.n, evidence.k0 + evidence.candidates)
-        law = self.prior.training_law(evidence.comparison(len(columns), rho), n_star)
+        n_star = training_size(
+            self.prior, bayes_factor.n, bayes_factor.k0 + bayes_factor.candidates
+        )
+        law = self.prior.training_law(bayes_factor.comparison(len(columns), rho), n_star)
         least, _, a, b, extra_rows = (float(np.asarray(value)) for value in law)
-        df = evidence.n + extra_rows - evidence.k0
+        df = bayes_factor.n + extra_rows - bayes_factor.k0
 
         def on(z: Floats, step: float) -> _Grid:  # z = log((1 - t)/t)
             g = least * (1 + np.exp(z))
@@ -163,10 +164,6 @@ class TrainingRoute:
         return on(np.arange(low, high, step), step)
 
     def log_bf(self, models: Models) -> Floats:
-        """Log Bayes factors, averaged over all subsets."""
-        return self.log_bf_with_jackknife(models)[:, 0]
-
-    def log_bf_with_jackknife(self, models: Models) -> Floats:
         """A row for each model: its log Bayes factor, then that without each batch of subsets."""
         used = np.ones((1 + self.batches * (self.batches > 1), len(self.factors)))
         for row, batch in zip(used[1:], self._by_batch(), strict=False):
@@ -181,7 +178,7 @@ class TrainingRoute:
     def moments(self, contrasts: Floats, noise_factors: Floats, mixture: Mixture) -> Moments:
         """As `RatioRoute.moments`, with one estimate for each batch of subsets."""
         parts, first = [], len(contrasts)
-        for model, prob in zip(*mixture, strict=True):
+        for model, prob in zip(mixture.models, mixture.prob, strict=True):
             grid = self._grid(model)
             by_node = softmax(grid.log_weight, axis=1)[..., None]
             sigma_squared = by_node * grid.residual[..., None] / max(grid.df - 2, 1)
@@ -227,49 +224,11 @@ class TrainingRoute:
             draws.sigma[rows], draws.g[rows] = sigma, g
         return draws
 
-    def with_subset_errors(
-        self, outcome: ModelPosterior, job: Job, seconds_per_model: float
-    ) -> ModelPosterior:
-        """Add the error from the choice of subsets to a sampler's, by reweighting its draws."""
-        assert outcome.trace is not None
-        models, position = distinct(stack([outcome.trace.models, outcome.models]))
-        visits, top = np.split(position, [len(outcome.trace.models)])
-        log_bf = score_models(self.log_bf_with_jackknife, models, seconds_per_model, job)
-        change = (log_bf[:, 1:] - log_bf[:, :1]).T
-        reweighted = np.exp(change) * np.bincount(visits, minlength=len(models)) / len(visits)
-        log_total = np.log(reweighted.sum(axis=1, keepdims=True))
-        reweighted /= np.exp(log_total)
-        inclusion = [term_totals(models, prob, len(outcome.inclusion)) for prob in reweighted]
-        size = [np.bincount(sizes(models), prob, len(outcome.size_prob)) for prob in reweighted]
-        prob_error = outcome.prob * jackknife_error(change[:, top] - log_total)
-        return replace(
-            outcome,
-            inclusion_error=np.hypot(outcome.inclusion_error, jackknife_error(inclusion)),
-            size_error=np.hypot(outcome.size_error, jackknife_error(size)),
-            log_bf_error=jackknife_error(change[:, top]),
-            prob_error=np.hypot(outcome.prob_error, prob_error),
-        )
+    def score_node(self, model: Ints, node: int) -> float:
+        """See `search.cache`."""
+        return self.log_bf(model[None])[0, 0]
 
     def run_chain(self, leg: chain.Leg) -> None:
         """Run a stretch of a chain, uncompiled: the time goes into the scores."""
         with np.errstate(over="ignore"):  # the generator's arithmetic wraps around
-            chain.run_chain(_Scorer(self, len(leg.at.included)), leg)
-
-
-class _Scorer:
-    def __init__(self, route: TrainingRoute, n_terms: int) -> None:
-        self._route, self._included = route, np.zeros(n_terms, np.bool_)
-        self._scores: dict[bytes, float] = {}
-
-    def propose(self, terms: Ints, count: int) -> float:
-        included = self._included.copy()
-        included[terms[:count]] ^= True
-        if (key := included.tobytes()) not in self._scores:
-            self._scores[key] = self._route.log_bf(from_indicators(included[None]))[0]
-        return self._scores[key]
-
-    def accept(self, terms: Ints, count: int) -> None:
-        self._included[terms[:count]] ^= True
-
-    def settle(self, random: np.ndarray) -> float:
-        return self.propose(np.empty(0, int), 0)
+            chain.run_chain(cached(self, leg), leg)

@@ -54,8 +54,7 @@ def convergence(
 
 
 def _agreement(fit: Fit, ax: Axes) -> None:
-    trace = fit.model_posterior.trace
-    assert trace is not None
+    trace = fit.model_posterior.support.chains()
     chains, draws = trace.log_posterior.shape
     weights, n_terms = np.full(draws, 1 / draws), fit.analysis.space.n_free
     shares = np.array(

@@ -49,7 +49,7 @@ def residuals(
         at, residual = by_group["fitted"].mean(), by_group["residual"]
         mean, sd = residual.mean(), residual.std()
         # A group without events has hardly any spread, yet its mean is no surer for that.
-        spread = sd if fit.family == "gaussian" else sd.clip(lower=1)
+        spread = sd if fit.analysis.family.least_squares else sd.clip(lower=1)
         half = special.stdtrit(residual.size() - 1, 0.975) * spread / residual.size() ** 0.5
         band: dict[str, Any] = {"color": style.SKY, "alpha": 0.25, "lw": 0, "zorder": 0.8}
         ax.fill_between(at, mean - sd, mean + sd, label="± 1 SD of the rows", **band)
@@ -57,7 +57,7 @@ def residuals(
     style.guide(ax, y=0)
     ax.set_xlabel(f"Fitted {_quantity(fit, rows)}", **style.PLAIN)
     plain = "Residual" if (rows["weight"] == 1).all() else "Weighted residual"
-    ax.set_ylabel(plain if fit.family == "gaussian" else "Pearson residual")
+    ax.set_ylabel(plain if fit.analysis.family.least_squares else "Pearson residual")
     style.legend(ax)
     return ax
 
@@ -80,21 +80,14 @@ def calibration(
     if points:
         _scatter(ax, rows["fitted"], rows["observed"])
     if group is not None:
-        weight = np.bincount(group, rows["weight"])
+        weight = np.bincount(group, rows["weight"]).astype(float)
         predicted, observed = (
             np.bincount(group, rows["weight"] * rows[name]) / weight
             for name in ("fitted", "observed")
         )
-        events, tails = observed * weight, np.array([[0.025], [0.975]])
-        if fit.family == "binomial":
-            ends = special.betaincinv(events + 0.5, weight - events + 0.5, tails)
-        elif fit.family == "poisson":
-            ends = special.gammaincinv(events + 0.5, tails) / weight
-        else:
-            gap = rows["observed"] - rows["fitted"] - (observed - predicted)[group]
-            freedom = np.bincount(group) - 1
-            variance = np.bincount(group, rows["weight"] * gap**2) / freedom
-            ends = observed + special.stdtrit(freedom, tails) * np.sqrt(variance / weight)
+        residual = rows["observed"] - rows["fitted"] - (observed - predicted)[group]
+        squares = np.bincount(group, rows["weight"] * residual**2).astype(float)
+        ends = fit.analysis.family.mean_interval(observed, weight, squares, np.bincount(group))
         lower, upper = np.minimum(ends[0], observed), np.maximum(ends[1], observed)
         _group_means(ax, predicted, observed, lower, upper)
     start = ax.get_xlim()[0] / 2 + ax.get_xlim()[1] / 2
@@ -111,7 +104,7 @@ def _rows_and_groups(
     """The residuals, each row's group if there are rows enough, and whether to draw the rows."""
     check_fit(fit)
     rows = fit.residuals(data, model=model).reset_index(drop=True)
-    points = points and not (fit.family == "binomial" and (rows["weight"] == 1).all())
+    points = points and not (fit.analysis.family.has_trials and (rows["weight"] == 1).all())
     if len(rows) < (fewest := 1 if points else FEWEST_IN_A_GROUP):
         raise DataError(
             f"This check needs {fewest} or more complete rows, and there are {len(rows)}."
@@ -153,8 +146,5 @@ def _group_means(ax: Axes, at: Any, mean: Any, lower: Any, upper: Any) -> None:
 
 
 def _quantity(fit: Fit, rows: pd.DataFrame) -> str:
-    if fit.family == "gaussian":
-        return style.shorten(fit.response, 30)
-    if fit.family == "binomial":
-        return "probability"
-    return "count" if (rows["weight"] == 1).all() else "rate"
+    weighted = not (rows["weight"] == 1).all()
+    return style.shorten(fit.analysis.family.quantity(fit.response, weighted), 30)

@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 
 from pepbayes.core.arrays import Bools, Floats
 from pepbayes.core.checks import check_choice, check_number
+from pepbayes.core.montecarlo import FEWEST_DRAWS, interval
 from pepbayes.plot import style
 from pepbayes.plot.choice import TOP, check_fit, chosen_columns
 from pepbayes.results.fit import Fit, Model
-from pepbayes.results.intervals import FEWEST_DRAWS, interval
 
 _UNLIKELY = 0.1
 
@@ -137,5 +137,5 @@ def posterior(
 
 def _predictor(fit: Fit) -> str:
     """What a coefficient changes."""
-    names = {"binomial": "log odds", "poisson": "log rate"}
-    return names.get(fit.family) or style.shorten(fit.response, 24)
+    ratio = fit.analysis.family.ratio
+    return f"log {ratio}" if ratio else style.shorten(fit.response, 24)

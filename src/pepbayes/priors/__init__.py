@@ -23,7 +23,6 @@ __all__ = [
     "AIC",
     "BIC",
     "CRPEP",
-    "DEFAULT_PRIORS",
     "DRPEP",
     "EP",
     "NAMED",
@@ -68,7 +67,6 @@ NAMED: dict[str, "partial[Any]"] = {
     "bic": partial(BIC),
     "aic": partial(AIC),
 }
-DEFAULT_PRIORS = {"gaussian": "pep", "binomial": "dr-pep", "poisson": "cr-pep"}
 
 
 def resolve(prior: "str | Prior") -> Prior:
@@ -81,7 +79,7 @@ def resolve(prior: "str | Prior") -> Prior:
 
 
 def describe(prior: Prior) -> str:
-    """The shortest text from which `resolve` rebuilds the prior."""
+    """The shortest text from which `resolve` rebuilds the prior, or else its `repr`."""
     texts = [
         to_text(name, prior, make()) for name, make in NAMED.items() if make.func is type(prior)
     ]

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import betaln, gammaln
 
 from pepbayes.core.arrays import Floats
 
@@ -34,10 +36,21 @@ class GLaw(NamedTuple):
     beta: ArrayLike = 1.0
     extra_rows: Floats | float = 0.0
 
+    def log_density(self, z: Floats) -> Floats:
+        """The log density of z = log U."""
+        alpha, beta = np.asarray(self.alpha, float), np.asarray(self.beta, float)
+        if np.isinf(alpha).all():
+            return -beta * z - np.exp(-z) - gammaln(beta)
+        return alpha * z - (alpha + beta) * np.logaddexp(0, z) - betaln(alpha, beta)
+
 
 @dataclass(frozen=True)
 class Prior:
     """A prior on the coefficients that a model adds to the reference model."""
+
+    title: ClassVar[str] = "a prior of the g-prior family"
+    # Set if it exists for linear models only. "{}" stands for the other family's default.
+    nearest: ClassVar[str | None] = None
 
     def most_columns(self, n: int) -> int:
         """The most columns, with the intercept, of a linear model that has this prior."""

@@ -17,6 +17,8 @@ from pepbayes.priors.base import Comparison, GLaw, GMixture, Prior, hyper_law
 class GPrior(GMixture):
     """Zellner's g-prior with a fixed g, by default n."""
 
+    title = "Zellner's g-prior"
+
     g: float | None = None
 
     def __post_init__(self) -> None:
@@ -29,6 +31,8 @@ class GPrior(GMixture):
 @dataclass(frozen=True)
 class Benchmark(GMixture):
     """The g-prior with g = max(n, p^2), p the number of candidate columns."""
+
+    nearest = "'g', with the g of your choice"
 
     def g_law(self, model: Comparison) -> GLaw:
         return GLaw(np.maximum(model.n, model.candidates**2))
@@ -54,6 +58,8 @@ class HyperG(GMixture):
 class ZellnerSiow(GMixture):
     """g is inverse gamma with shape 1/2 and scale n/2."""
 
+    nearest = "'hyper-g-n'"
+
     def g_law(self, model: Comparison) -> GLaw:
         return GLaw(0.0, model.n / 2, alpha=np.inf, beta=0.5)
 
@@ -71,6 +77,8 @@ class Robust(GMixture):
 class EBLocal(GMixture):
     """Local empirical Bayes: g = max(F - 1, 0), F the model's statistic against the reference."""
 
+    nearest = "'hyper-g'"
+
     def g_law(self, model: Comparison) -> GLaw:
         n, k, k0, rho, _ = model
         f = (1 - rho) / rho * (n - k) / np.maximum(k - k0, 1)
@@ -80,6 +88,8 @@ class EBLocal(GMixture):
 @dataclass(frozen=True)
 class Criterion(Prior):
     """An information criterion read as minus twice a log marginal likelihood."""
+
+    title = "an information criterion in place of a prior"
 
     def penalty(self, n: ArrayLike) -> Floats:
         """What the criterion charges for one column."""

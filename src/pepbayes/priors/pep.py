@@ -31,6 +31,9 @@ class PEP(GMixture):
             average over, or the subsets themselves as lists of row positions in the data.
     """
 
+    title = "the power-expected-posterior (PEP) prior of Fouskakis, Ntzoufras and Draper (2015)"
+    nearest = "'{}'"
+
     delta: float | Literal["n", "n-k", "k"] | None = None
     n_star: int | Literal["minimal"] | None = None
     baseline: Literal["reference", "jeffreys"] = "reference"
@@ -38,7 +41,8 @@ class PEP(GMixture):
 
     def __post_init__(self) -> None:
         if isinstance(self.delta, str):
-            object.__setattr__(self, "delta", self.delta.replace(" ", "").replace("p", "k"))
+            given = self.delta.replace(" ", "")  # the source texts write p for k
+            object.__setattr__(self, "delta", {"n-p": "n-k", "p": "k"}.get(given, given))
             check_choice("power", self.delta, ("n", "n-k", "k"))
         else:
             check_scale("delta", self.delta)
@@ -73,6 +77,9 @@ class PEP(GMixture):
 class Intrinsic(PEP):
     """The intrinsic prior: PEP with n* = k + 1 and delta = 1."""
 
+    title = "the intrinsic prior"
+    nearest = "'{}(delta=1)', the expected-posterior prior"
+
     delta: float | Literal["n", "n-k", "k"] | None = 1
     n_star: int | Literal["minimal"] | None = "minimal"
 
@@ -83,6 +90,8 @@ class EP(Intrinsic):
 
     Each subset has one row more than the full model has columns, unless `n_star` says otherwise.
     """
+
+    title = "the expected-posterior prior"
 
     subsets: int | Sequence[Sequence[int]] | None = 200
 
@@ -175,6 +184,8 @@ class DRPEP(ConditionalPEP):
             total mass, so that the hyper-prior really is the prior of delta.
     """
 
+    title = "the diffuse-reference power-expected-posterior prior"
+
     normalised: bool = True
 
     @property
@@ -186,10 +197,15 @@ class DRPEP(ConditionalPEP):
 class PCEP(DRPEP):
     """The power-conditional-expected-posterior prior for linear models, where it equals DR-PEP."""
 
+    title = "the power-conditional-expected-posterior prior"
+    nearest = "'{}'"
+
 
 @dataclass(frozen=True)
 class CRPEP(ConditionalPEP):
     """Concentrated-reference PEP: delta0 = 1, so g = delta + 1 in a linear model."""
+
+    title = "the concentrated-reference power-expected-posterior prior"
 
     @property
     def diffuse(self) -> bool:

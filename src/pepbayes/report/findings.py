@@ -45,12 +45,7 @@ def count(number: int, noun: str) -> str:
 
 def outcome(fit: Fit) -> str:
     """What the model predicts."""
-    if fit.family == "binomial":
-        event = (
-            f"success in {fit.response}" if fit.event is None else f"{fit.response} = {fit.event}"
-        )
-        return f"the chance of {event}"
-    return f"the rate of {fit.response}" if fit.family == "poisson" else fit.response
+    return fit.analysis.family.outcome(fit.response, fit.event)
 
 
 def headline(fit: Fit) -> str:

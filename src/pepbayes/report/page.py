@@ -13,7 +13,7 @@ from pepbayes.plot.choice import check_fit, compared_terms
 from pepbayes.report import findings, methods, sections
 from pepbayes.report.parts import Paragraph, Part
 from pepbayes.results.fit import Fit
-from pepbayes.results.summary import FAMILY_NAMES, printable
+from pepbayes.results.summary import printable
 
 
 def render(fit: Fit, comparison: pd.DataFrame | None, data: Any, title: str | None) -> str:
@@ -48,7 +48,7 @@ def render(fit: Fit, comparison: pd.DataFrame | None, data: Any, title: str | No
     )
     return environment.get_template("report.html").render(
         title=" ".join(str(title or "").split()) or f"Which variables predict {fit.response}?",
-        subtitle=f"{FAMILY_NAMES[fit.family]} regression on {findings.count(fit.n, 'row')}",
+        subtitle=f"{fit.analysis.family.title} regression on {findings.count(fit.n, 'row')}",
         formula=" ".join(fit.formula.split()),
         headline=findings.headline(fit),
         findings=findings.findings(fit, coefficients, comparison),

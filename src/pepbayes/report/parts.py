@@ -39,7 +39,7 @@ class Bullets:
 
 
 @dataclass(frozen=True)
-class Table:
+class TablePart:
     """Columns of text by heading. The first names the rows. A folded table opens on a click."""
 
     caption: str
@@ -79,4 +79,4 @@ class Picture:
         return Picture(description, caption, base64.b64encode(svg.getvalue()).decode())
 
 
-Part = Paragraph | Bullets | Table | Picture
+Part = Paragraph | Bullets | TablePart | Picture

@@ -14,14 +14,18 @@ from pepbayes.plot.checks import FEWEST_IN_A_GROUP
 from pepbayes.plot.choice import TOP, chosen_columns, chosen_terms, compared_terms
 from pepbayes.plot.style import probability
 from pepbayes.report.findings import count
-from pepbayes.report.parts import Bullets, Cell, Paragraph, Part, Picture, Table
+from pepbayes.report.parts import Bullets, Cell, Paragraph, Part, Picture, TablePart
 from pepbayes.report.tables import rounded
+from pepbayes.results import summary
 from pepbayes.results.fit import Fit
-from pepbayes.results.summary import bayes_factor_text, model_text
 
 _MODELS = 10
 _MOST_COLUMNS = 200
 _WORTH_LISTING = 0.05  # of inclusion
+
+
+def _probability(p: float) -> str:
+    return probability(p, 3)
 
 
 def terms(fit: Fit) -> list[Part]:
@@ -38,7 +42,7 @@ def terms(fit: Fit) -> list[Part]:
             partial(plot.inclusion, fit),
             len(first),
         ),
-        Table(
+        TablePart(
             "“Prior” is the probability before the data. The Bayes factor is how many times the "
             "data multiplied a term's odds: above 3 counts for it, and below 0.33 against."
             + " “Error” is that of the computation."
@@ -48,26 +52,13 @@ def terms(fit: Fit) -> list[Part]:
     ]
     if rest:
         caption = f"The other {count(len(rest), 'term')}"
-        parts.append(Table(caption, _inclusion_columns(fit, rest), folded=True))
+        parts.append(TablePart(caption, _inclusion_columns(fit, rest), folded=True))
     return parts
 
 
 def _inclusion_columns(fit: Fit, positions: list[int]) -> dict[str, list[str]]:
-    table, kept = fit.inclusion_table().iloc[positions], set(fit.kept)
-
-    def texts(column: str) -> list[str]:
-        return ["kept" if name in kept else probability(p, 3) for name, p in table[column].items()]
-
-    columns = {
-        "Term": list(table.index),
-        "Probability": texts("inclusion"),
-        "Error": [f"{error:.4f}" for error in table["inclusion_error"]],
-        "Prior": texts("prior_inclusion"),
-        "Bayes factor": [bayes_factor_text(x) for x in fit.inclusion_log_bf.iloc[positions]],
-    }
-    if fit.inclusion_error.max() < 5e-5:
-        del columns["Error"]
-    return columns
+    table = summary.inclusion_columns(fit, [fit.terms[j] for j in positions], _probability)
+    return table.rename(columns={"Inclusion": "Probability"}).to_dict("list")
 
 
 def effects(fit: Fit, coefficients: pd.DataFrame) -> list[Part]:
@@ -99,18 +90,17 @@ def effects(fit: Fit, coefficients: pd.DataFrame) -> list[Part]:
             partial(plot.coefficients, fit),
             len(chosen_columns(fit, TOP)),
         ),
-        Table(
+        TablePart(
             f"Coefficients for one unit of each column, with 95% intervals.{some}",
             _estimate_columns(coefficients.iloc[[0, *(shown + 1)]], "mean"),
         ),
     ]
-    if fit.family != "gaussian":
-        what = "odds" if fit.family == "binomial" else "rate"
+    if what := fit.analysis.family.ratio:
         caption = (
             f"{what.capitalize()} ratios, with 95% intervals: what one unit of a column "
             f"multiplies the {what} by. A ratio of 1 is no change.{some}"
         )
-        parts.append(Table(caption, _estimate_columns(fit.ratios().iloc[shown], "ratio")))
+        parts.append(TablePart(caption, _estimate_columns(fit.ratios().iloc[shown], "ratio")))
     return parts
 
 
@@ -134,12 +124,9 @@ def _estimate(centre: float, lower: float, upper: float) -> Cell:
 
 def models(fit: Fit) -> list[Part]:
     """The best models, their map, and the size of models."""
-    best = fit.models(_MODELS)
-    columns = {
-        "Terms": [model_text(terms) for terms in best["terms"]],
-        "Probability": [probability(p, 3) if p >= 0.001 else f"{p:.1e}" for p in best["prob"]],
-        "Log Bayes factor": [f"{value:.2f}" for value in best["log_bf"]],
-    }
+    best = summary.model_columns(fit, _MODELS, _probability).to_dict("list")
+    columns = {name: best[name] for name in ("Terms", "Probability")}
+    columns["Log Bayes factor"] = best["log BF"]
     smallest = "the kept terms" if fit.kept else "the intercept"
     return [
         Picture.of(
@@ -149,7 +136,7 @@ def models(fit: Fit) -> list[Part]:
             partial(plot.model_map, fit),
             len(chosen_terms(fit, TOP)),
         ),
-        Table(f"The best models. Bayes factors are against {smallest} alone.", columns),
+        TablePart(f"The best models. Bayes factors are against {smallest} alone.", columns),
         Picture.of(
             "Bar chart of the number of terms in the model",
             "How many terms the model needs, after the data (bars) and before (line, where known).",
@@ -173,7 +160,7 @@ def sensitivity(fit: Fit, comparison: pd.DataFrame) -> list[Part]:
             partial(plot.prior_sensitivity, comparison),
             len(table),
         ),
-        Table(f"Inclusion probabilities by prior.{some}", columns),
+        TablePart(f"Inclusion probabilities by prior.{some}", columns),
         *([Bullets("Notes on these analyses:", notes)] if notes else []),
     ]
 
@@ -200,7 +187,8 @@ def checks(fit: Fit, data: Any) -> list[Part]:
         Picture.of(
             "Residuals against fitted values, in groups",
             "A curve in the points, or a band that widens, is something that the model misses."
-            + " The band should reach from about -1 to 1." * (fit.family != "gaussian"),
+            + " The band should reach from about -1 to 1."
+            * (not fit.analysis.family.least_squares),
             partial(plot.residuals, fit, **options),
         ),
     ]

@@ -18,6 +18,7 @@ from rich.cells import cell_len
 
 from pepbayes.core.checks import check_choice
 from pepbayes.core.files import atomic_write
+from pepbayes.core.text import padded
 from pepbayes.errors import OptionError, listing
 from pepbayes.results.summary import model_text, printable
 
@@ -131,12 +132,8 @@ def rounded(value: float, digits: int = 4) -> str:
 
 def _padded(columns: list[list[str]], are_numbers: list[bool]) -> list[list[str]]:
     """The rows, with the cells of each column at one width."""
-    padded = []
-    for cells, right in zip(columns, are_numbers, strict=True):
-        width = max(3, *map(cell_len, cells))
-        pads = ((cell, " " * (width - cell_len(cell))) for cell in cells)
-        padded.append([pad + cell if right else cell + pad for cell, pad in pads])
-    return [list(row) for row in zip(*padded, strict=True)] or [[]]
+    cells = (padded(column, right, 3) for column, right in zip(columns, are_numbers, strict=True))
+    return [list(row) for row in zip(*cells, strict=True)] or [[]]
 
 
 def _markdown(table: pd.DataFrame) -> str:

@@ -7,9 +7,16 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from pepbayes.core.montecarlo import (
+    BATCHES,
+    FEWEST_DRAWS,
+    batch_error,
+    interval,
+    jackknife_error,
+    run_means,
+)
 from pepbayes.errors import OptionError, listing, suggestion
-from pepbayes.results.intervals import FEWEST_DRAWS, interval, run_means
-from pepbayes.search.posterior import BATCHES, CoefficientPosterior, batch_error, jackknife_error
+from pepbayes.search.posterior import CoefficientPosterior
 from pepbayes.space.terms import Term
 
 

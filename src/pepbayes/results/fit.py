@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pepbayes.analysis import Problem
+from pepbayes.analysis import Analysis
 from pepbayes.core.arrays import Floats
 from pepbayes.core.checks import check_choice, check_count, check_number
 from pepbayes.core.files import check_writable
@@ -22,8 +22,9 @@ from pepbayes.design import NewRows
 from pepbayes.errors import DataError, OptionError
 from pepbayes.results import coefficients, draws, prediction, storage, summary
 from pepbayes.results.selection import Selection
+from pepbayes.search.driver import within
 from pepbayes.search.evidence import Job
-from pepbayes.search.posterior import CoefficientPosterior, Mixture, ModelPosterior
+from pepbayes.search.posterior import CoefficientPosterior, ModelPosterior
 from pepbayes.space.models import from_lists
 from pepbayes.space.terms import find_terms
 
@@ -45,15 +46,15 @@ class Fit(Selection):
 
     def __init__(
         self,
-        problem: Problem,
-        outcome: ModelPosterior,
+        analysis: Analysis,
+        model_posterior: ModelPosterior,
         job: Job,
         averaged: CoefficientPosterior | None = None,
     ) -> None:
-        super().__init__(problem, outcome)
+        super().__init__(analysis, model_posterior)
         self.settings = job.settings
         # Of the file that a command read, for `pepbayes predict` to read new rows alike.
-        self.read_options: dict[str, list[str]] = {name: [] for name in storage.READ_OPTIONS}
+        self.read_options: dict[str, list[str]] = {"missing": [], "as_text": []}
         # An executor may be closed by the time that coefficients are asked for.
         self._job = Job(job.settings, Workers(job.workers.threads), job.progress)
         self._averaged = averaged
@@ -74,7 +75,8 @@ class Fit(Selection):
         if self._averaged is None:
             job = replace(self._job, workers=replace(self._job.workers, executor=executor))
             with announce_compilation(job.progress):
-                self._averaged = self.analysis.engine.average(self.model_posterior, job)
+                found, evidence = self.model_posterior, self.analysis.evidence
+                self._averaged = found.support.average(evidence, found.log_normaliser, job)
         return self._averaged
 
     def _chosen_terms(self, model: Model) -> list[int] | None:
@@ -92,11 +94,11 @@ class Fit(Selection):
         space = self.analysis.space
         free = tuple(np.flatnonzero(np.isin(space.free, terms)).tolist())
         if free not in self._within:
-            mixture = Mixture(from_lists([free]), np.ones(1))
-            if space.widths(mixture.models)[0] > space.room:
+            models = from_lists([free])
+            if space.widths(models)[0] > space.room:
                 raise DataError(f"That model has too many columns to be fitted to {self.n:,} rows.")
             with announce_compilation(self._job.progress):
-                self._within[free] = self.analysis.engine.within(mixture, self._job)
+                self._within[free] = within(self.analysis.evidence, models[0], self._job)
         return self._within[free]
 
     def coefficients(self, level: float = 0.95, model: Model = "average") -> pd.DataFrame:
@@ -119,22 +121,22 @@ class Fit(Selection):
         """
         check_count("top", top)
         with announce_compilation(self._job.progress):
-            slopes = self.analysis.engine.estimates(self.model_posterior.models[:top])
+            slopes = self.analysis.evidence.estimates(self.model_posterior.models[:top])
         return pd.DataFrame(slopes, columns=pd.Index(self.analysis.columns, name="column"))
 
     @property
     def column_sd(self) -> pd.Series:
         """The standard deviation of each column, with rows weighted as in the fit."""
         index = pd.Index(self.analysis.columns, name="column")
-        return pd.Series(self.analysis.engine.column_sd(), index, name="column_sd")
+        return pd.Series(self.analysis.evidence.column_sd(), index, name="column_sd")
 
     def ratios(self, level: float = 0.95, model: Model = "average") -> pd.DataFrame:
         """Odds ratios (binomial) or rate ratios (Poisson) for one unit of each column.
 
         `ratio` is the exponential of the mean coefficient, and `lower` and `upper` of its interval.
         """
-        if self.family == "gaussian":
-            raise OptionError("Odds and rate ratios belong to binomial and Poisson fits.")
+        if not (family := self.analysis.family).ratio:
+            raise OptionError(f"{family.title} regression has no odds or rate ratios.")
         return coefficients.ratio_table(self.coefficients(level, model))
 
     def predict(
@@ -171,17 +173,16 @@ class Fit(Selection):
         if observation and scale != "response":
             raise OptionError("An interval for a new observation needs scale='response'.")
         rows = self._rows(new, model, response=False, rate=scale == "rate")
-        for name, given, family in (
-            ("weights", weights, "gaussian"),
-            ("trials", trials, "binomial"),
-        ):
-            if given is not None and self.family != family:
-                raise OptionError(f"{name} applies to {family} fits only.")
+        family = self.analysis.family
+        takes = {"weights": not family.instead_of_weights, "trials": family.has_trials}
+        for name, given in (("weights", weights), ("trials", trials)):
+            if given is not None and not takes[name]:
+                raise OptionError(f"{name} does not apply to a {family.name} fit.")
             if given is not None:
-                rows = prediction.with_weights(rows, name, given, new)
+                rows = prediction.with_column(rows, name, given, new)
         random = self.settings.generator("prediction")
         posterior = self._posterior(model)
-        return prediction.predict(self.family, posterior, rows, level, observation, scale, random)
+        return prediction.predict(family, posterior, rows, level, observation, scale, random)
 
     def log_predictive_density(self, new: Any, *, model: Model = "average") -> pd.DataFrame:
         """`log_density` of each held-out row's response, and its Monte Carlo `error`.
@@ -205,7 +206,7 @@ class Fit(Selection):
             model: See the class.
         """
         rows = self._rows(data, model, response=True)
-        return prediction.residuals(self.family, self._posterior(model), rows)
+        return prediction.residuals(self.analysis.family, self._posterior(model), rows)
 
     def _rows(self, new: Any, model: Model, response: bool, rate: bool = False) -> NewRows:
         if new is not None:
@@ -215,7 +216,7 @@ class Fit(Selection):
         if (design := self.analysis.design) is None:
             raise DataError("A saved linear fit holds none of its rows. Pass the rows to use.")
         usable = np.ones(self.n, np.bool_)
-        return NewRows(design.x, design.weights, design.offset, design.y, design.index, usable)
+        return NewRows(design.x, design.response, design.index, usable)
 
     def draws(self, model: Model = "average") -> dict[str, pd.DataFrame]:
         """Posterior draws, one to a row: "coefficients", "included" and "parameters".
@@ -244,16 +245,18 @@ class Fit(Selection):
         return self._pairs(terms)[1]
 
     def _pairs(self, names: Sequence[str] | None) -> list[pd.DataFrame]:
-        space, outcome = self.analysis.space, self.model_posterior
+        space, model_posterior = self.analysis.space, self.model_posterior
         if names is None:
             likeliest = np.argsort(-self.inclusion.to_numpy(), kind="stable")[:_MOST_TERMS_IN_PAIRS]
             terms = sorted(likeliest)
         else:
             terms = list(dict.fromkeys(find_terms(space.terms, names)))
         index = pd.Index([self.terms[j] for j in terms], name="term")
-        held = outcome.support is not None or outcome.trace is not None
-        exact = None if held else self.average().joint_inclusion
-        values = draws.joint_inclusion(space, outcome, exact, terms)
+        number = np.full(len(space.terms), -1)
+        number[space.free] = np.arange(space.n_free)
+        joint, error = model_posterior.support.joint_inclusion(number[terms], self.average)
+        single = self.inclusion_error.to_numpy()[terms]
+        values = np.minimum(joint, 1), np.maximum(error, np.maximum.outer(single, single))
         return [pd.DataFrame(matrix, index, index) for matrix in values]
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -262,6 +265,7 @@ class Fit(Selection):
         A linear fit is saved without its rows. A binomial or Poisson fit holds its rows.
         """
         check_writable(path)
+        storage.check_priors(self.analysis)
         try:
             averaged = self.average()
         except DataError:  # there are no coefficients, as under BIC with separated data
@@ -278,8 +282,8 @@ def load(path: str | os.PathLike[str], *, progress: bool = True) -> Fit:
     """Open a fit that `Fit.save` wrote. Nothing in the file is run as code."""
     saved = storage.read(path)
     fit = Fit(
-        saved.problem,
-        saved.outcome,
+        saved.analysis,
+        saved.model_posterior,
         Job(saved.settings, progress=progress),
         saved.averaged,
     )

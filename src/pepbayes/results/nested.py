@@ -6,8 +6,9 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from pepbayes import families
 from pepbayes.results.selection import json_ready
-from pepbayes.results.summary import FAMILY_NAMES, Text, notes_text, printable
+from pepbayes.results.summary import Text, notes_text, printable
 
 DETECTION_THRESHOLD = 10
 DETECTION_POWER = 0.8
@@ -77,7 +78,8 @@ class NestedTest:
         odds = f": the data are {times} times as probable under it" * (abs(self.log_bf) >= 0.005)
         error = f" ± {self.log_bf_error:.2g}" if self.log_bf_error else ""
         return Text.of(
-            f"{FAMILY_NAMES[self.family]} regression on {self.n:,} rows. Prior: {self.prior}.\n"
+            f"{families.resolve(self.family).title} regression on {self.n:,} rows. "
+            f"Prior: {self.prior}.\n"
             f"Full:    {printable(self.full)}\nReduced: {printable(self.reduced)}",
             f"{self.evidence.capitalize()}{odds}.\n"
             f"Log Bayes factor, full against reduced: {self.log_bf:.4f}{error}\n"

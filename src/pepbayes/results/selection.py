@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pepbayes import priors
-from pepbayes.analysis import Problem
+from pepbayes.analysis import Analysis
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.checks import check_count
-from pepbayes.errors import OptionError
 from pepbayes.search import diagnostics
 from pepbayes.search.posterior import ModelPosterior
 from pepbayes.space import census, model_priors
@@ -39,17 +38,25 @@ class Selection:
         details: How the search ran: models skipped, chains, which algorithm, and so on.
     """
 
-    def __init__(self, problem: Problem, outcome: ModelPosterior) -> None:
-        self.analysis, self.model_posterior = problem, outcome
-        space, encoder = problem.space, problem.encoder
-        self.formula, self.response, self.event = encoder.formula, encoder.response, encoder.event
-        self.family, self.n, self.method = problem.family, problem.n, outcome.method
-        self.prior = priors.describe(problem.prior)
+    def __init__(self, analysis: Analysis, model_posterior: ModelPosterior) -> None:
+        self.analysis, self.model_posterior = analysis, model_posterior
+        space, encoder = analysis.space, analysis.encoder
+        self.formula, self.response, self.event = (
+            encoder.formula,
+            encoder.response.name,
+            encoder.response.event,
+        )
+        self.family, self.n, self.method = (
+            analysis.family.name,
+            analysis.n,
+            model_posterior.support.method,
+        )
+        self.prior = priors.describe(analysis.prior)
         self.model_prior = model_priors.describe(space.prior)
         self.terms = [term.name for term in space.terms]
         self.kept = [self.terms[j] for j in space.kept]
-        self.notes = [*problem.notes, *outcome.notes]
-        self.details = outcome.details
+        self.notes = [*analysis.notes, *model_posterior.notes]
+        self.details = model_posterior.details
 
     def _by_term(self, name: str, free: Floats, kept: float) -> pd.Series:
         values = np.full(len(self.terms), kept, dtype=float)
@@ -90,7 +97,7 @@ class Selection:
         """
         prior = np.where(self._prior_inclusion % 1 > 0, self._prior_inclusion, np.nan)
         log_bf = self.model_posterior.log_odds - np.log(prior / (1 - prior))
-        if self.model_posterior.support is None:
+        if not self.model_posterior.support.resolves_odds:
             log_bf = np.clip(log_bf, -LOG_BF_RESOLVED, LOG_BF_RESOLVED)
         return self._by_term("inclusion_log_bf", log_bf, np.nan)
 
@@ -117,10 +124,12 @@ class Selection:
         """
         if top is not None:
             check_count("top", top)
-        outcome, rows = self.model_posterior, slice(top)
-        table: dict[str, Any] = {"terms": [tuple(self._names(m)) for m in outcome.models[rows]]}
+        model_posterior, rows = self.model_posterior, slice(top)
+        table: dict[str, Any] = {
+            "terms": [tuple(self._names(m)) for m in model_posterior.models[rows]]
+        }
         for name in ("log_bf", "prob", "log_bf_error", "prob_error"):
-            table[name] = getattr(outcome, name)[rows]
+            table[name] = getattr(model_posterior, name)[rows]
         return pd.DataFrame(table)
 
     @property
@@ -168,9 +177,7 @@ class Selection:
         return pd.DataFrame(table, pd.Index(names, name="term"))
 
     def _series(self, terms: Ints) -> Floats:
-        if self.model_posterior.trace is None:
-            raise OptionError("This fit enumerated its models, so it has no chains to diagnose.")
-        return diagnostics.series(self.model_posterior.trace, terms)
+        return diagnostics.series(self.model_posterior.support.chains(), terms)
 
     def to_dict(self, top: int | None = 10) -> dict[str, Any]:
         """The result as plain values that JSON can hold; what is not finite is None."""

@@ -5,17 +5,16 @@ from __future__ import annotations
 import html
 import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pandas as pd
-from rich.cells import cell_len
 
 from pepbayes.core.checks import check_count
+from pepbayes.core.text import padded, printable
 from pepbayes.results.selection import LOG_BF_RESOLVED, Selection
 
 _WIDTH = 96
 _BAR = 10
-FAMILY_NAMES = {"gaussian": "Linear", "binomial": "Logistic", "poisson": "Poisson"}
 
 
 class Text(str):
@@ -44,11 +43,6 @@ class Text(str):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def printable(text: str) -> str:
-    """The text with control characters spelt out, so that a name cannot steer a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
 def _paragraph(text: str) -> str:
     return "\n".join(
         textwrap.fill(printable(line), _WIDTH, subsequent_indent="  ", break_on_hyphens=False)
@@ -65,10 +59,7 @@ def _table(table: pd.DataFrame) -> str:
     columns = []
     for name, values in table.items():
         cells = [printable(cell) for cell in (name, *values)]
-        pads = [" " * (max(map(cell_len, cells)) - cell_len(cell)) for cell in cells]
-        columns.append(
-            [c + pad if _is_text(name) else pad + c for c, pad in zip(cells, pads, strict=True)]
-        )
+        columns.append(padded(cells, right=not _is_text(name)))
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
@@ -118,38 +109,56 @@ def notes_text(notes: Sequence[str]) -> str:
     return "\n".join(["Notes", *(f"- {printable(note)}" for note in notes)]) if notes else ""
 
 
+def inclusion_columns(
+    fit: Selection, names: list[str], probability: Callable[[float], str] = "{:.3f}".format
+) -> pd.DataFrame:
+    """Some terms' inclusion as text. The errors are left out unless one would show."""
+    table, kept = fit.inclusion_table().loc[names], set(fit.kept)
+
+    def texts(column: str) -> list[str]:
+        return ["kept" if name in kept else probability(p) for name, p in table[column].items()]
+
+    columns = {
+        "Term": names,
+        "Inclusion": texts("inclusion"),
+        "Error": [f"{error:.4f}" for error in table["inclusion_error"]],
+        "Prior": texts("prior_inclusion"),
+        "Bayes factor": [bayes_factor_text(x) for x in fit.inclusion_log_bf[names]],
+    }
+    return pd.DataFrame(columns).drop(columns=["Error"] * (not (fit.inclusion_error >= 5e-5).any()))
+
+
+def model_columns(
+    fit: Selection, top: int, probability: Callable[[float], str] = "{:.3f}".format
+) -> pd.DataFrame:
+    """The best models as text."""
+    best = fit.models(top)
+    columns = {
+        "Probability": [probability(p) if p >= 0.001 else f"{p:.1e}" for p in best["prob"]],
+        "log BF": [f"{value:.2f}" for value in best["log_bf"]],
+        "Terms": [model_text(terms) for terms in best["terms"]],
+    }
+    return pd.DataFrame(columns)
+
+
 def of_selection(fit: Selection, most_terms: int | None, most_models: int) -> Text:
     """See `Fit.summary`."""
     if most_terms is not None:
         check_count("terms", most_terms)
     ranked = fit.inclusion.sort_values(ascending=False, kind="stable")
     shown, hidden = ranked.iloc[:most_terms], ranked.iloc[most_terms or len(ranked) :]
-    errors = fit.inclusion_error[shown.index]
-    terms = {
-        "Term": shown.index,
-        "Inclusion": ["kept" if name in fit.kept else f"{p:.3f}" for name, p in shown.items()],
-        "Error": [f"{error:.4f}" for error in errors],
-        "": ["█" * round(_BAR * p) + "·" * (_BAR - round(_BAR * p)) for p in shown],
-        "Prior": [f"{p:.3f}" for p in fit.prior_inclusion[shown.index]],
-        "Bayes factor": [bayes_factor_text(x) for x in fit.inclusion_log_bf[shown.index]],
-    }
-    if not (errors >= 5e-5).any():
-        del terms["Error"]
-    top = fit.models(most_models)
-    models = {
-        "Probability": [f"{p:.3f}" if p >= 0.001 else f"{p:.1e}" for p in top["prob"]],
-        "log BF": [f"{value:.2f}" for value in top["log_bf"]],
-        "Terms": [model_text(terms) for terms in top["terms"]],
-    }
+    terms, models = inclusion_columns(fit, list(shown.index)), model_columns(fit, most_models)
+    bars = ["█" * round(_BAR * p) + "·" * (_BAR - round(_BAR * p)) for p in shown]
+    terms.insert(len(terms.columns) - 2, "", bars)
     size = fit.model_posterior.size_prob
     low, high = size.cumsum().searchsorted([0.025, 0.975])
     return Text.of(
-        f"{FAMILY_NAMES[fit.family]} regression on {fit.n:,} rows: "
+        f"{fit.analysis.family.title} regression on {fit.n:,} rows: "
         f"{textwrap.shorten(fit.formula, 200, placeholder=' ...')}\n"
         f"Prior: {fit.prior}. Model prior: {fit.model_prior}.\n{search_text(fit)}",
-        pd.DataFrame(terms),
+        terms,
         f"{len(hidden):,} more terms, none above {hidden.max():.3f}." if len(hidden) else "",
-        pd.DataFrame(models),
+        models,
         f"Median model: {printable(model_text(fit.median_model))}\n"
         f"Free terms in the model: {size @ range(len(size)):.1f} on average, "
         f"{low if low == high else f'{low} to {high}'} with probability at least 0.95.",

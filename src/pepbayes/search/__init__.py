@@ -1,1 +1,1 @@
-"""Splitting a search into tasks and merging their results. It knows no family."""
+"""Enumerating or sampling models, and averaging over them. It knows only an `Evidence`."""

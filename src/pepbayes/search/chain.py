@@ -5,9 +5,8 @@ random ones, flips interactions together with their parents, and may jump betwee
 also yields the term's conditional inclusion probability, whose average is the Rao-Blackwellised
 estimate.
 
-A family supplies a *scorer*: a named tuple of arrays that stands at the empty model, with the three
-methods below given through `pepbayes.core.jit.implements`, and a kernel that calls `run_chain` on it.
-Where scoring is too slow for compiling to matter, a plain object with those methods will do.
+An evidence supplies a *scorer*: a named tuple of arrays that stands at the empty model and has the
+three methods below, through `jit.implements`. `search.cache` makes one from any score.
 """
 
 from __future__ import annotations

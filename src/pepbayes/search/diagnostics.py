@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
-from pepbayes.search.posterior import Trace
+from pepbayes.search.support import Trace
 from pepbayes.space.models import sizes, term_totals, to_indicators
 
 _MOST_TERMS_WATCHED = 50

@@ -1,44 +1,27 @@
-"""What a search asks of a family, and the settings that it runs under."""
+"""What a search asks of the data and the prior, and the settings that it runs under."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pepbayes.core.arrays import Floats
-from pepbayes.core.checks import check_count, check_number
+from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.parallel import Workers
+from pepbayes.options import Settings
 from pepbayes.search.checkpoint import Checkpoint
-from pepbayes.search.posterior import CoefficientPosterior, Mixture, ModelPosterior
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
 
-
-@dataclass(frozen=True)
-class Settings:
-    """The options that shape a result; `pb.select` describes each."""
-
-    seed: int = 0
-    top: int = 1000
-    draws: int = 10_000
-    precision: float = 0.005
-    chains: int = 4
-    iterations: int | None = None
-    max_iterations: int | None = None
-
-    def __post_init__(self) -> None:
-        check_number("precision", self.precision, below=1)
-        for name, least in (("seed", 0), ("top", 1), ("draws", 100), ("chains", 2)):
-            check_count(name, getattr(self, name), least)
-        for name in ("iterations", "max_iterations"):
-            if getattr(self, name) is not None:
-                check_count(name, getattr(self, name), least=32 * self.chains)
-
-    def generator(self, purpose: str) -> np.random.Generator:
-        """A fresh stream of random numbers that depends only on the seed and its purpose."""
-        return np.random.default_rng([self.seed, *purpose.encode()])
+if TYPE_CHECKING:
+    from pepbayes.design import NewRows
+    from pepbayes.search.legs import Sampler
+    from pepbayes.search.posterior import CoefficientPosterior, Details
+    from pepbayes.search.refinement import Candidates, Check, Correction
+    from pepbayes.search.support import ModelSample, Shortcut
 
 
 @dataclass(frozen=True)
@@ -51,28 +34,79 @@ class Job:
     checkpoint: Checkpoint | None = None
 
 
-class Engine(Protocol):
-    """One family's evidence and posterior, for one design, prior and model space."""
+class Evidence(ABC):
+    """One data set under one prior: it scores models, and gives the posterior within them.
+
+    Costs are seconds of one core, judged from sizes and never from a clock.
+    """
 
     space: ModelSpace
+    exact = True  # if not, `check` and `correct` refine what `score` gives
 
-    def seconds_to_enumerate(self, n_models: int) -> float:
-        """Seconds on one core, judged from sizes alone; infinite if it cannot be done."""
+    @property
+    @abstractmethod
+    def score(self) -> Callable[[Models], Floats]:
+        """A function, which pickles, from models to their log evidence up to a constant.
 
-    def enumerate(self, job: Job) -> ModelPosterior:
-        """Score every model."""
+        That is -inf for a model that is ruled out. A Monte Carlo estimate may come as a row: the
+        estimate, and then its values with each batch of draws left out.
+        """
 
-    def sample(self, job: Job) -> ModelPosterior:
-        """Run chains over models."""
+    @property
+    @abstractmethod
+    def seconds_per_model(self) -> float:
+        """The cost of `score` in an enumeration."""
 
-    def average(self, outcome: ModelPosterior, job: Job) -> CoefficientPosterior:
-        """The coefficients' posterior, averaged over all that a search found."""
+    def seconds_to_list(self, n_models: int) -> float:
+        """The cost of scoring them all."""
+        return n_models * self.seconds_per_model
 
-    def within(self, mixture: Mixture, job: Job) -> CoefficientPosterior:
-        """The coefficients' posterior under given models, often just one."""
+    @property
+    def shortcut(self) -> Shortcut | None:
+        """A way to enumerate without listing the models, if there is one."""
+        return None
 
+    @abstractmethod
+    def sampler(self) -> Sampler:
+        """What the chains need."""
+
+    def check(self, found: Candidates, job: Job) -> Check | None:
+        """A quick comparison of `score` with the true evidence, if it has a chance to pass."""
+        return None
+
+    def correct(self, found: Candidates, job: Job) -> Correction:
+        """What turns `score` into the true evidence; by default nothing, with its own errors."""
+        return found.uncorrected()
+
+    @property
+    def details(self) -> Details:
+        """How the scores are worked out."""
+        return {}
+
+    @abstractmethod
+    def review(self, best: Ints, job: Job) -> list[str]:
+        """Notes on a finished search, given its best model. It may also refuse the data."""
+
+    @abstractmethod
+    def coefficients(self, models: ModelSample, job: Job) -> CoefficientPosterior:
+        """The coefficients' posterior, averaged over the models."""
+
+    @abstractmethod
+    def log_densities(self, posterior: CoefficientPosterior, rows: NewRows, job: Job) -> Floats:
+        """Log predictive densities, shape (runs of draws, usable rows)."""
+
+    @abstractmethod
     def estimates(self, models: Models) -> Floats:
         """Maximum likelihood slopes, (models, the design's columns); 0 where a model lacks one."""
 
+    @abstractmethod
     def column_sd(self) -> Floats:
         """The standard deviation of each of the design's columns, weighted as the rows are."""
+
+    def rss_ratio(self, model: Ints) -> float | None:
+        """The model's residual sum of squares over the reference model's, if it has one."""
+        return None
+
+    def summary(self) -> Mapping[str, np.ndarray]:
+        """Arrays that stand for the rows in a saved fit; empty if nothing less will do."""
+        return {}

@@ -19,12 +19,12 @@ from pepbayes.space.rules import Rules, empty_position
 
 @dataclass(frozen=True)
 class Sampler:
-    """A family's side of sampling."""
+    """An evidence's side of sampling."""
 
     run: Callable[[Leg], None]  # builds a scorer and calls `run_chain` on it; must pickle
-    score: Callable[[Models], Floats]  # log Bayes factors of given models
-    columns: Floats  # the free ones and last the response, centred; or their triangular factor
-    seconds_per_sweep: float  # judged from sizes, never from a clock
+    columns: Floats  # the free ones and last the response, as in a linear model's triangular factor
+    seconds_per_sweep: float
+    seconds_per_model: float  # of `Evidence.score`, on the models that chains meet
     largest_start: int  # the most terms that a chain can afford to start with
 
 

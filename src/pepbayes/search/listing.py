@@ -1,4 +1,4 @@
-"""Enumeration by listing the models and scoring each: for any family, up to millions of models."""
+"""Enumeration by listing the models and scoring each: for any evidence, up to millions."""
 
 from __future__ import annotations
 
@@ -8,21 +8,18 @@ import numpy as np
 from scipy.special import logit, softmax
 
 from pepbayes.core.arrays import Floats
+from pepbayes.core.logs import log_sum
+from pepbayes.core.montecarlo import jackknife_error
 from pepbayes.core.progress import Progress
 from pepbayes.search.evidence import Job
-from pepbayes.search.posterior import Mixture, ModelPosterior, jackknife_error
+from pepbayes.search.posterior import ModelPosterior
+from pepbayes.search.support import Mixture
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models, sizes, term_totals
 
-MOST_LISTED = 2**24
 NEGLIGIBLE = 1e-14  # the posterior mass that `ModelPosterior.support` may leave out
 _SECONDS_A_TASK = 0.05
 _SECONDS_WORTH_A_THREAD = 0.01
-
-
-def seconds_to_list(n_models: int, seconds_per_model: float) -> float:
-    """How long scoring a whole list takes on one core; infinite if it is too long to hold."""
-    return n_models * seconds_per_model if n_models <= MOST_LISTED else np.inf
 
 
 def score_models(
@@ -86,7 +83,8 @@ def summarise(
         errors = [jackknife_error(value) for value in replicates]
     held = ranked[np.cumsum(prob[ranked][::-1])[::-1] > NEGLIGIBLE]
     return ModelPosterior(
-        "enumerate",
+        Mixture(models[held], prob[held] / prob[held].sum()),
+        log_sum(log_weight).item(),
         inclusion,
         errors[0],
         _log_odds(models, log_weight, inclusion),
@@ -97,7 +95,6 @@ def summarise(
         errors[2],
         prob[best],
         errors[3][best],
-        support=Mixture(models[held], prob[held] / prob[held].sum()),
     )
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
-from pepbayes.search.posterior import jackknife_error
+from pepbayes.core.montecarlo import jackknife_error
 
 
 class Moments(NamedTuple):

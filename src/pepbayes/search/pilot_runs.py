@@ -1,7 +1,7 @@
 """Short runs that look for the posterior's modes, so that the chains can jump between them.
 
 A mode may lie where no path of small improvements leads: terms that matter only together, many
-strong terms at once, or one of two codings of the same effect. Scouts therefore start from random
+strong terms at once, or one of two codings of the same effect. They therefore start from random
 models of all sizes, and from the terms that stand out in the full model.
 """
 
@@ -18,26 +18,26 @@ from pepbayes.space import models as lists
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
 
-_RANKED_SCOUTS = 4
-_RANDOM_SCOUTS = 8
+_RANKED_STARTS = 4
+_RANDOM_STARTS = 8
 _LARGEST_RANDOM_START = 60
 _LARGEST_SOLVE = 3000
-_LOST = 15.0  # a scout this far below the best, in log posterior, starts no chain
+_LOST = 15.0  # a run this far below the best, in log posterior, starts no chain
 
 
-def scout(
+def explore(
     space: ModelSpace, sampler: Sampler, run: Callable[[Task], Chain], sweeps: int, job: Job
 ) -> list[Chain]:
-    """Run the scouts."""
+    """Make the pilot runs."""
     random, fits = job.settings.generator("starts"), space.rules.max_size
     if len(space.free_columns) + space.reference_width > space.most_columns:
         fits = min(fits, max(space.most_columns // 2, 1))  # stay clear of saturated models
     largest = min(fits, sampler.largest_start)
     ranking = full_model_ranking(sampler.columns, space.column_start)
     choices = [
-        ranking[: round(size)] for size in np.geomspace(largest, min(4, largest), _RANKED_SCOUTS)
+        ranking[: round(size)] for size in np.geomspace(largest, min(4, largest), _RANKED_STARTS)
     ]
-    for size in np.linspace(0, min(largest, _LARGEST_RANDOM_START), _RANDOM_SCOUTS):
+    for size in np.linspace(0, min(largest, _LARGEST_RANDOM_START), _RANDOM_STARTS):
         choices.append(random.permutation(space.n_free)[: round(size)])
     starts = [sorted({i for j in chosen for i in (j, *space.parents[j])}) for chosen in choices]
     no_jumps = lists.from_lists([])
@@ -57,11 +57,11 @@ def scout(
     return list(job.workers.map(run, tasks))
 
 
-def leaders(scouts: list[Chain], count: int) -> list[Chain]:
-    """The scouts whose ends start the chains: the best, and a spread of those not far behind."""
-    height = np.array([each.best_log_posterior[0] for each in scouts])
+def leaders(pilots: list[Chain], count: int) -> list[Chain]:
+    """The runs whose ends start the chains: the best, and a spread of those not far behind."""
+    height = np.array([each.best_log_posterior[0] for each in pilots])
     ranked = np.argsort(-height, kind="stable")[: (height >= height.max() - _LOST).sum()]
-    return [scouts[i] for i in ranked[np.linspace(0, len(ranked) - 1, count).round().astype(int)]]
+    return [pilots[i] for i in ranked[np.linspace(0, len(ranked) - 1, count).round().astype(int)]]
 
 
 def jumps_between(chains: Sequence[Chain]) -> Models:

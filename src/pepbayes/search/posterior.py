@@ -1,40 +1,34 @@
-"""What a search finds, and what a family makes of it. Terms here are the free ones."""
+"""What a search finds, and the coefficients that follow. Terms here are the free ones."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 
-from pepbayes.core.arrays import Floats
+from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.space.models import Models
 
+if TYPE_CHECKING:
+    from pepbayes.search.support import Support
 
-class Mixture(NamedTuple):
-    """Models with probabilities that sum to one."""
+Details = dict[str, float | int | str | bool]
 
-    models: Models
-    prob: Floats
-
-
-class Trace(NamedTuple):
-    """Evenly thinned states of the chains."""
-
-    models: Models  # (chains * draws, size), chain after chain
-    log_posterior: Floats  # (chains, draws), up to a constant
+_CELLS_A_BLOCK = 2**21
 
 
 @dataclass(frozen=True)
 class ModelPosterior:
     """The posterior over models. Each error is a standard error or a bound, and 0 when exact."""
 
-    method: Literal["enumerate", "mcmc"]
+    support: Support
+    log_normaliser: float  # the sum over all models of prior weight times Bayes factor
     inclusion: Floats
     inclusion_error: Floats
-    log_odds: Floats  # of inclusion; with a `support`, right even where the probability rounds to 1
+    log_odds: Floats  # of inclusion
     size_prob: Floats  # by number of free terms
     size_error: Floats
     models: Models  # the most probable, best first
@@ -42,10 +36,8 @@ class ModelPosterior:
     log_bf_error: Floats
     prob: Floats
     prob_error: Floats
-    support: Mixture | None = None  # the whole posterior, when the search held it
-    trace: Trace | None = None
     notes: tuple[str, ...] = ()
-    details: dict[str, float | int | str | bool] = field(default_factory=dict)  # how it was found
+    details: Details = field(default_factory=dict)  # how it was found
 
 
 @dataclass(frozen=True)
@@ -63,18 +55,16 @@ class CoefficientPosterior:
     coefficients: sparse.csr_array  # (draws, 1 + columns)
     models: Models  # of each draw
     parameters: dict[str, Floats]  # other draws by name, such as sigma, g or delta
-    joint_inclusion: Floats | None = None  # of pairs of free terms, where the family has it exactly
+    joint_inclusion: Floats | None = None  # of pairs of free terms, where a shortcut has it
 
-
-BATCHES = 16
-
-
-def batch_error(estimates: Floats) -> Floats:
-    """The standard error of a mean of independent estimates, which lie along the first axis."""
-    return np.sqrt(estimates.var(axis=0, ddof=1) / len(estimates))
-
-
-def jackknife_error(replicates: ArrayLike) -> Floats:
-    """The standard error from estimates, along the first axis, that each leave out one batch."""
-    values = np.asarray(replicates)
-    return np.sqrt((len(values) - 1) * values.var(axis=0))
+    def linear_predictors(self, x: Floats, usable: Bools) -> Iterator[tuple[Ints, Floats]]:
+        """Blocks of usable rows, each with its (rows, draws) linear predictors, less any offset."""
+        draws = self.coefficients
+        used = np.unique(np.append(draws.indices, 0))
+        draws = draws[:, used]
+        coefficients = draws.toarray() if draws.nnz > 0.05 * np.prod(draws.shape) else draws
+        rows, step = np.flatnonzero(usable), max(1, _CELLS_A_BLOCK // draws.shape[0])
+        for start in range(0, len(rows), step):
+            block = rows[start : start + step]
+            values = np.column_stack([np.ones(len(block)), x[np.ix_(block, used[1:] - 1)]])
+            yield block, np.ascontiguousarray(values @ coefficients.T)

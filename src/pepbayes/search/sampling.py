@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from scipy.special import logit
 
 from pepbayes.core.arrays import Floats
+from pepbayes.core.montecarlo import batch_error
 from pepbayes.core.progress import Progress
+from pepbayes.options import Settings
 from pepbayes.search import diagnostics, pilot_runs
-from pepbayes.search.evidence import Job, Settings
+from pepbayes.search.evidence import Job
 from pepbayes.search.legs import Chain, Sampler, Task, extended, run_leg
 from pepbayes.search.pairs import correlated_pairs
-from pepbayes.search.posterior import ModelPosterior, Trace, batch_error
+from pepbayes.search.posterior import ModelPosterior
+from pepbayes.search.support import Trace
 from pepbayes.space import models as lists
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
@@ -25,24 +29,26 @@ _CHAIN_BATCHES = 32
 _DRAWS = 4096  # kept from each chain
 
 
-def sample(space: ModelSpace, sampler: Sampler, job: Job) -> ModelPosterior:
+def sample(
+    space: ModelSpace, sampler: Sampler, log_bf_of: Callable[[Models], Floats], job: Job
+) -> ModelPosterior:
     """Estimate the posterior over models, with Monte Carlo errors."""
     settings = job.settings
     pairs = correlated_pairs(sampler.columns[:, :-1], space.column_start)
     run = partial(run_leg, sampler.run, space.rules, pairs)
     lengths = _lengths(settings, sampler.seconds_per_sweep)
-    scouts = pilot_runs.scout(space, sampler, run, max(lengths[0] // 16, 16), job)
+    pilots = pilot_runs.explore(space, sampler, run, max(lengths[0] // 16, 16), job)
     chains: list[Chain] = []
     done, converged = 0, False
     with Progress("Sampling models", job.progress) as progress:
         for length in lengths:
             jumps, task = (
-                pilot_runs.jumps_between(scouts + chains),
+                pilot_runs.jumps_between(pilots + chains),
                 _next_task if chains else _first_task,
             )
             tasks = [
                 task(before, jumps, (settings.seed, c, length), length - done)
-                for c, before in enumerate(chains or pilot_runs.leaders(scouts, settings.chains))
+                for c, before in enumerate(chains or pilot_runs.leaders(pilots, settings.chains))
             ]
             legs = list(job.workers.map(run, tasks))
             chains, done = list(map(extended, chains, legs)) if chains else legs, length
@@ -63,10 +69,11 @@ def sample(space: ModelSpace, sampler: Sampler, job: Job) -> ModelPosterior:
     iterations = done * settings.chains
     stopped = "precision" if converged else "iterations" if settings.iterations else "budget"
     inclusion, inclusion_error = _estimate(chains, "inclusion")
-    best = lists.stack([chain.best for chain in scouts + chains])
-    models, log_bf, prob, prob_error = _leading_models(space, sampler, trace, best, settings.top)
+    best = lists.stack([chain.best for chain in pilots + chains])
+    models, log_bf, prob, prob_error = _leading_models(space, log_bf_of, trace, best, settings.top)
     return ModelPosterior(
-        "mcmc",
+        trace,
+        log_bf[0] + space.log_prior(models[:1])[0] - np.log(prob[0]),
         inclusion,
         # An estimate is never exact, even where every batch agrees to the last digit.
         np.maximum(inclusion_error, np.finfo(float).eps),
@@ -77,7 +84,6 @@ def sample(space: ModelSpace, sampler: Sampler, job: Job) -> ModelPosterior:
         np.zeros(len(models)),
         prob,
         prob_error,
-        trace=trace,
         notes=_notes(stopped, iterations, error, r_hat, settings),
         details={
             "chains": settings.chains,
@@ -99,9 +105,9 @@ def _lengths(settings: Settings, seconds_per_sweep: float) -> list[int]:
     return lengths
 
 
-def _first_task(scout: Chain, jumps: Models, key: tuple[int, ...], sweeps: int) -> Task:
+def _first_task(pilot: Chain, jumps: Models, key: tuple[int, ...], sweeps: int) -> Task:
     draws = min(sweeps, _DRAWS)
-    return Task(key, scout.end, scout.carried, jumps, sweeps // 4, sweeps, _CHAIN_BATCHES, draws)
+    return Task(key, pilot.end, pilot.carried, jumps, sweeps // 4, sweeps, _CHAIN_BATCHES, draws)
 
 
 def _next_task(chain: Chain, jumps: Models, key: tuple[int, ...], sweeps: int) -> Task:
@@ -119,7 +125,7 @@ def _estimate(chains: list[Chain], name: str) -> tuple[Floats, Floats]:
 
 
 def _leading_models(
-    space: ModelSpace, sampler: Sampler, trace: Trace, best: Models, top: int
+    space: ModelSpace, log_bf_of: Callable[[Models], Floats], trace: Trace, best: Models, top: int
 ) -> tuple[Models, Floats, Floats, Floats]:
     """The best models met, with their log Bayes factors, probabilities and errors.
 
@@ -132,7 +138,7 @@ def _leading_models(
     recorded[position[: -len(best)]] = trace.log_posterior.ravel()
     recorded[position[-len(best) :]] = np.inf
     leading = np.argsort(-recorded, kind="stable")[: max(top, 1000) + len(best)]
-    log_bf = sampler.score(met[leading])
+    log_bf = log_bf_of(met[leading])
     log_weight = log_bf + space.log_prior(met[leading])
     weight = np.exp(log_weight - log_weight.max())
 

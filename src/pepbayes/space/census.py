@@ -11,7 +11,6 @@ from scipy.special import softmax
 from pepbayes.core.arrays import Floats
 from pepbayes.core.jit import random_state
 from pepbayes.space import rules as steps
-from pepbayes.space.model_priors import Uniform
 from pepbayes.space.model_space import MOST_TO_COUNT, ModelSpace
 from pepbayes.space.models import sizes, term_totals
 
@@ -69,7 +68,7 @@ def prior_inclusion(space: ModelSpace) -> Floats:
     """
     rules = space.rules
     limited = rules.max_size < space.n_free or rules.max_width < rules.width.sum()
-    if not limited and not (space.has_parents and isinstance(space.prior, Uniform)):
+    if not limited and (space.is_sequential or not (space.has_parents or rules.log_urn.any())):
         return _chance_of_each_with_its_parents(space)
     if _terms_are_alike(space) and (by_size := prior_size(space)) is not None:
         return np.full(space.n_free, by_size @ np.arange(len(by_size)) / space.n_free)
@@ -117,7 +116,7 @@ def _terms_are_alike(space: ModelSpace) -> bool:
     rules = space.rules
     widest_fit = np.sort(rules.width)[::-1][: rules.max_size].sum() <= rules.max_width
     one_urn = not space.has_parents and not rules.order.any()
-    return bool(widest_fit and one_urn and len(np.unique(rules.log_in)) == 1)
+    return bool(widest_fit and one_urn and len(np.unique(rules.log_in - rules.log_out)) == 1)
 
 
 def _can_list(space: ModelSpace) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -20,7 +20,12 @@ from pepbayes.space.terms import Term, find_terms
 
 @dataclass(frozen=True)
 class ModelPrior:
-    """A prior over models. With `max_size`, models of more free terms have probability 0."""
+    """A prior over models. With `max_size`, models of more free terms have probability 0.
+
+    A model's weight is the product of the factors below. Override either for a prior of your own.
+    """
+
+    belief: ClassVar[str] = "terms have the weights that the analyst gave them"
 
     _: KW_ONLY
     max_size: int | None = None
@@ -46,10 +51,14 @@ class ModelPrior:
 class Uniform(ModelPrior):
     """Equal probability on all allowed models."""
 
+    belief = "all allowed models are equally likely before the data"
+
 
 @dataclass(frozen=True)
 class BetaBinomial(ModelPrior):
     """Terms enter with a common probability that is Beta(a, b). By default all sizes are equal."""
+
+    belief = "terms share one unknown chance of entering, which allows for the number of candidates"
 
     a: float = 1
     b: float = 1
@@ -72,6 +81,8 @@ class Bernoulli(ModelPrior):
         probability: One number; or one for each free term, in order; or a mapping by term.
         others: The probability of the terms that a mapping leaves out.
     """
+
+    belief = "terms enter independently, with set chances"
 
     probability: float | Sequence[float] | Mapping[str, float] = 0.5
     others: float | None = None
@@ -126,6 +137,6 @@ def resolve(prior: str | ModelPrior) -> ModelPrior:
 
 
 def describe(prior: ModelPrior) -> str:
-    """Text from which `resolve` rebuilds the model prior."""
-    name = next(name for name, kind in NAMED.items() if isinstance(prior, kind))
-    return to_text(name, prior, NAMED[name]())
+    """Text from which `resolve` rebuilds the model prior, or else its `repr`."""
+    texts = (to_text(name, prior, kind()) for name, kind in NAMED.items() if type(prior) is kind)
+    return next(texts, repr(prior))

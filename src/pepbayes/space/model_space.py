@@ -6,12 +6,14 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, combinations
+from typing import Any
 
 import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
+from pepbayes.errors import OptionError
 from pepbayes.space import rules as steps
-from pepbayes.space.model_priors import ModelPrior
+from pepbayes.space.model_priors import BetaBinomial, ModelPrior
 from pepbayes.space.models import Models, column_counts
 from pepbayes.space.terms import Term
 
@@ -47,6 +49,7 @@ class ModelSpace:
         self.free_terms = [terms[j] for j in self.free]
         self.kept_columns = _columns([terms[j] for j in self.kept])
         self.free_columns = _columns(self.free_terms)
+        self.columns = np.concatenate([self.kept_columns, self.free_columns])
         number = {j: i for i, j in enumerate(self.free)}
         self.parents = [[number[i] for i in parents[j] if i in number] for j in self.free]
         self.rules = self._rules([degree[j] for j in self.free])
@@ -75,6 +78,14 @@ class ModelSpace:
     def has_parents(self) -> bool:
         """Whether heredity rules out any model."""
         return len(self.rules.parents) > 0
+
+    @cached_property
+    def is_sequential(self) -> bool:
+        """Whether the prior's factors are probabilities of deciding one term after another."""
+        rules = self.rules
+        if not rules.log_urn.any():
+            return np.allclose(np.logaddexp(rules.log_in, rules.log_out), 0, atol=1e-12)
+        return type(self.prior) is BetaBinomial
 
     def widths(self, models: Models) -> Ints:
         """The number of free columns in each model."""
@@ -132,20 +143,27 @@ class ModelSpace:
         for child, parents in enumerate(self.parents):
             for parent in parents:
                 children[parent].append(child)
-        weight_in, weight_out = self.prior.term_weights(self.free_terms)
+        log_in, log_out = _log_factors(self.prior.term_weights(self.free_terms), (2, self.n_free))
         log_urn = np.zeros((3, self.n_free + 1))
-        log_urn[:, 1:] = np.log(self.prior.urn(self.n_free)).cumsum(axis=1)
+        log_urn[:, 1:] = _log_factors(self.prior.urn(self.n_free), (3, self.n_free)).cumsum(axis=1)
         return steps.Rules(
             width,
             np.unique(degrees, return_inverse=True)[1].astype(np.int64),
             *_flatten(self.parents),
             *_flatten(children),
-            np.log(weight_in),
-            np.log(weight_out),
+            log_in,
+            log_out,
             log_urn,
             max_size,
             max_width,
         )
+
+
+def _log_factors(given: Any, shape: tuple[int, int]) -> Floats:
+    factors = np.array(given, float)
+    if factors.shape != shape or not ((factors > 0) & (factors < np.inf)).all():
+        raise OptionError(f"A model prior's factors must be positive, and have the shape {shape}.")
+    return np.log(factors)
 
 
 def _parents(terms: Sequence[Term]) -> list[list[int]]:

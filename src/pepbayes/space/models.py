@@ -50,6 +50,12 @@ def column_counts(models: Models, column_start: Ints) -> Ints:
     return np.append(np.diff(column_start), 0)[models].sum(axis=1)
 
 
+def model_columns(model: Ints, column_start: Ints) -> Ints:
+    """The columns of one model's terms."""
+    own = [np.arange(column_start[j], column_start[j + 1]) for j in model[model >= 0]]
+    return np.concatenate([np.empty(0, np.int64), *own])
+
+
 def term_totals(models: Models, weights: Floats, n_terms: int) -> Floats:
     """For each term, the total weight of the models that hold it."""
     totals = np.zeros(n_terms + 1)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pepbayes import priors
+from pepbayes.core.text import padded
 from pepbayes.errors import OptionError
 from pepbayes.linear.bayes_factor import log_bayes_factor
 from pepbayes.priors import Prior
@@ -254,8 +255,7 @@ def _notes_on_size(
 
 
 def _aligned(columns: list[list[str]]) -> list[str]:
-    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
-    return ["   ".join(row).rstrip() for row in zip(*padded, strict=True)]
+    return ["   ".join(row).rstrip() for row in zip(*map(padded, columns), strict=True)]
 
 
 def _percent(chance: float) -> str:

@@ -25,12 +25,12 @@ from pepbayes.core import vectorised
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, implements
 from pepbayes.core.logs import softmax
+from pepbayes.families.likelihood import CELLS, Work
 from pepbayes.likelihood import scoring
-from pepbayes.likelihood.data import Data
-from pepbayes.likelihood.newton import (
-    CELLS,
+from pepbayes.likelihood.pep.null import Powers, null_table
+from pepbayes.likelihood.pep.sample import (
     TOLERANCE,
-    Work,
+    Sample,
     blend,
     blend_near,
     cumulant,
@@ -39,10 +39,9 @@ from pepbayes.likelihood.newton import (
     link,
     null_fit,
 )
-from pepbayes.likelihood.pep.null import Powers, null_table
 
 
-class Table(NamedTuple):
+class Deterministic(NamedTuple):
     """The rule, by node of delta and then by cell of s."""
 
     delta: Floats
@@ -52,15 +51,15 @@ class Table(NamedTuple):
     v: Floats
 
 
-def table(data: Data, nodes: Powers) -> Table:
+def table(data: Sample, nodes: Powers) -> Deterministic:
     s, base = null_table(data, nodes, CELLS if data.poisson else CELLS // 2)
     s1 = np.clip((softmax(base) * s).sum(axis=1), 0.5, np.inf if data.poisson else data.W - 0.5)
     v = s / data.W if data.poisson else s / data.W * (data.W - s) / (data.W - 1)
-    return Table(nodes.delta, s1, s, base, v)
+    return Deterministic(nodes.delta, s1, s, base, v)
 
 
 @compiled(inline="never")
-def _far_gain(data: Data, eta: Floats, pull: float, origin: float, a: float) -> float:
+def _far_gain(data: Sample, eta: Floats, pull: float, origin: float, a: float) -> float:
     """log E exp((y* - y) t) over the far rows, if y* has the natural parameter a; at most 0."""
     value, flat = far_rows(data, eta, a - pull * origin, pull), cumulant(data, a)
     for i in range(len(eta)):
@@ -69,8 +68,10 @@ def _far_gain(data: Data, eta: Floats, pull: float, origin: float, a: float) -> 
     return min(value, 0.0)
 
 
-@implements(scoring.log_evidence, Table)
-def _score(rule: Table, data: Data, work: Work, columns: Ints, node: int, memo: Floats) -> float:
+@implements(scoring.log_evidence, Deterministic)
+def _score(
+    rule: Deterministic, data: Sample, work: Work, columns: Ints, node: int, memo: Floats
+) -> float:
     delta, s1, s, v = rule.delta[node], rule.s1[node], rule.s[node], rule.v[node]
     pull = 1 / (1 + delta)
     blend_near(data, work, delta * pull, s1 / data.W * pull)

@@ -17,10 +17,12 @@ from scipy.special import gammaln
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, kernel
 from pepbayes.core.logs import log_sum, pick
-from pepbayes.likelihood.data import Data
-from pepbayes.likelihood.newton import fit_columns
 from pepbayes.likelihood.pep.imaginary import UNTILTED_SHARE, Imaginary
 from pepbayes.likelihood.pep.piecewise import PiecewiseExponential, empty_density, invert, normalise
+from pepbayes.likelihood.pep.sample import (
+    Sample,
+    fit_response,
+)
 
 _KNOTS = 96
 _DEPTH = 25.0  # how far below its peak, in logs, a count's law is followed
@@ -36,17 +38,17 @@ _CHANCES_OF_SHIFTS = np.array([0.15, 0.5, 0.2, 0.1, 0.05])
 class DiffuseProposal:
     """The law of y* for one anchor."""
 
-    def __init__(self, data: Data, delta: float, anchor: Ints) -> None:
+    def __init__(self, data: Sample, delta: float, anchor: Ints) -> None:
         self._data, self._delta = data, delta
         theta, far = np.log(data.w * data.S / data.W), data.near == 0
         if far.any():  # start where their y* is 0 if the slopes need that
-            own = np.log(data.w) + fit_columns(data, anchor, data.y).eta
+            own = np.log(data.w) + fit_response(data, anchor, data.y).eta
             theta[far] = np.minimum(theta, own.clip(-_DEPTH * delta))[far]
         for _ in range(_MOST_ROUNDS):
             self.mean = _means(theta, delta)
             self.mean[far & (theta < -delta)] = 0
-            joint = fit_columns(data, anchor, (delta * data.y + self.mean) / (1 + delta)).eta
-            alone = fit_columns(data, anchor, self.mean).eta
+            joint = fit_response(data, anchor, (delta * data.y + self.mean) / (1 + delta)).eta
+            alone = fit_response(data, anchor, self.mean).eta
             miss = np.log(data.w * self.mean.sum() / data.W) + joint - alone - theta
             if (self.mean * miss**2).sum() < 0.01 * delta:  # about the variance that it adds
                 break

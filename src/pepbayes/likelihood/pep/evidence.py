@@ -1,135 +1,112 @@
-"""What a prior means for one data set: its quick score and, for PEP priors, its imaginary data."""
+"""The evidence of logistic and Poisson models under DR-PEP and CR-PEP."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
-from pepbayes.core.logs import log_sum, pick
-from pepbayes.design.design import Family
+from pepbayes.core.logs import softmax
+from pepbayes.design import Design
 from pepbayes.errors import OptionError
-from pepbayes.likelihood.data import Data, columns_of
-from pepbayes.likelihood.laplace import Laplace
-from pepbayes.likelihood.pep import deterministic, null
-from pepbayes.likelihood.pep.diffuse_counts import DiffuseProposal
-from pepbayes.likelihood.pep.imaginary import Imaginary, Proposal
-from pepbayes.likelihood.scoring import node_scores
-from pepbayes.priors import (
-    DEFAULT_PRIORS,
-    PCEP,
-    PEP,
-    Benchmark,
-    ConditionalPEP,
-    Criterion,
-    EBLocal,
-    GPrior,
-    HyperG,
-    Intrinsic,
-    Prior,
-    Robust,
-    ZellnerSiow,
-    describe,
+from pepbayes.families.poisson import Poisson
+from pepbayes.likelihood.data import columns_of
+from pepbayes.likelihood.evidence import LikelihoodEvidence
+from pepbayes.likelihood.newton import Fit
+from pepbayes.likelihood.pep import coefficients, correction
+from pepbayes.likelihood.pep.integral import PEPIntegral
+from pepbayes.likelihood.pep.sample import Sample, fit_response
+from pepbayes.likelihood.posterior import Drawer
+from pepbayes.likelihood.scoring import Score
+from pepbayes.priors import ConditionalPEP
+from pepbayes.search.evidence import Job
+from pepbayes.search.refinement import Candidates, Check, Correction
+from pepbayes.space.model_space import ModelSpace
+
+_FITS_FOR_A_RANDOM_DELTA = 30
+_DATA_SETS_FOR_SHRINKAGE = 16
+_SMALL_SAMPLE = 30  # up to this size the deterministic score is not worth checking
+_BIAS_OF_POISSON_DR = (
+    "DR-PEP is biased for counts: its imaginary data add about 1/log(n) to every fitted mean, "
+    "whatever the data say, and so hide effects where counts are small. 'cr-pep' has no such bias."
 )
-from pepbayes.space.models import Models
-
-_DEPTH = 14.0  # how far below its peak, in logs, the sum over delta is followed
 
 
-def check_prior(family: Family, prior: Prior) -> None:
-    """Refuse a prior that does not exist for the family, and name the nearest that does."""
-    default = DEFAULT_PRIORS[family]
-    linear_only = {
-        Intrinsic: f"'{default}(delta=1)', the expected-posterior prior",
-        PEP: repr(default),
-        PCEP: repr(default),
-        ZellnerSiow: "'hyper-g-n'",
-        EBLocal: "'hyper-g'",
-        Benchmark: "'g', with the g of your choice",
-    }
-    if isinstance(prior, PCEP) or not isinstance(
-        prior, ConditionalPEP | GPrior | HyperG | Robust | Criterion
-    ):
-        nearest = next((linear_only[kind] for kind in linear_only if isinstance(prior, kind)), None)
-        raise OptionError(
-            f"The prior {describe(prior)!r} is defined through a linear model's sums of squares, "
-            f"so it does not exist for {family} data. The nearest is {nearest or repr(default)}."
-        )
-    if not isinstance(prior, ConditionalPEP):
-        return
-    if prior.g0 is not None or prior.delta0 is not None:
-        raise OptionError(
-            f"g0 and delta0 are for linear models only. For {family} data the baseline prior is "
-            "Jeffreys's, and delta0 is delta under 'dr-pep' and 1 under 'cr-pep'."
-        )
-    if family == "poisson" and prior.diffuse and prior.random_power:
-        nearest = "cr-pep-hyper-delta" + "-n" * (prior.delta == "hyper-n")
-        raise OptionError(
-            "DR-PEP with a random delta does not exist for poisson data: its posterior is "
-            f"improper. The nearest is {nearest!r}."
-        )
+class PEPEvidence(LikelihoodEvidence):
+    """Searches run on the deterministic score, which imaginary data then check or correct."""
 
+    algorithm, symbol, exact = "deterministic", "delta", False
+    prior: ConditionalPEP
 
-@dataclass(frozen=True)
-class Score:
-    """A rule with its data: gives the log evidence of listed models, and pickles."""
+    def __init__(self, design: Design, prior: ConditionalPEP, space: ModelSpace) -> None:
+        super().__init__(design, prior, space)
+        self._poisson = isinstance(design.family, Poisson)
+        if prior.g0 is not None or prior.delta0 is not None:
+            raise OptionError(
+                f"g0 and delta0 are for linear models only. For {design.family.name} data the "
+                "baseline prior is Jeffreys's, and delta0 is delta under 'dr-pep' and 1 under "
+                "'cr-pep'."
+            )
+        if self._poisson and prior.diffuse and prior.random_power:
+            nearest = "cr-pep-hyper-delta" + "-n" * (prior.delta == "hyper-n")
+            raise OptionError(
+                "DR-PEP with a random delta does not exist for poisson data: its posterior is "
+                f"improper. The nearest is {nearest!r}."
+            )
+        self.fits_per_node = 2 if self._poisson and prior.diffuse else 1
+        self.fits_per_model = _FITS_FOR_A_RANDOM_DELTA if prior.random_power else 1
 
-    rule: deterministic.Table | Imaginary | Laplace
-    data: Data
-    nodes: int = 1
-    depth: float = np.inf
-
-    def by_node(self, models: Models) -> Floats:
-        return node_scores(self.rule, self.nodes, self.depth, self.data, models)
-
-    def __call__(self, models: Models) -> Floats:
-        return log_sum(self.by_node(models))
-
-
-class PEPEvidence:
-    """A PEP prior on one data set.
-
-    Attributes:
-        score: The deterministic score. Poisson DR has none, and gets a rough one that serves to
-            search with: R at the mean of the null model's imaginary data.
-    """
-
-    def __init__(self, data: Data, prior: ConditionalPEP, most_slopes: int) -> None:
-        self.data, self.powers = data, null.powers(data, prior, most_slopes)
-        self.rough = data.poisson and prior.diffuse
-        delta = self.powers.delta
-        if self.rough:
-            mean = DiffuseProposal(data, delta[0], np.arange(1)).mean
-            mean = np.where(data.near > 0, mean, data.y)
-            self.score = Score(Imaginary(delta, mean[None], np.zeros(1)), data)
-        else:
-            self.score = Score(deterministic.table(data, self.powers), data, len(delta), _DEPTH)
+    @staticmethod
+    def most_columns(design: Design) -> int:
+        """Separation is no obstacle."""
+        return len(design.x)
 
     @cached_property
-    def null_evidence(self) -> float | None:
-        """log m(y) of the model with the intercept alone, where no draws are needed for it."""
-        return None if self.rough else null.null_evidence(self.data, self.powers)
+    def integral(self) -> PEPIntegral:
+        data, y = self.data, self.prepared.response.y
+        sample = Sample(self._poisson, y, float(y.sum()), float(data.w.sum()), *data[1:])
+        return PEPIntegral(sample, self.prior, min(self.most_slopes, len(y) - 1))
 
-    def proposal(self, anchor: Ints) -> Proposal | DiffuseProposal:
-        """The source of imaginary data that suits a model, and those that fit much as it does."""
-        columns, rule = columns_of(self.data, anchor), self.score.rule
-        if isinstance(rule, deterministic.Table):
-            return Proposal(self.data, self.powers, rule.s1, columns)
-        return DiffuseProposal(self.data, self.powers.delta[0], columns)
+    @property
+    def score(self) -> Score:
+        return self.integral.score
 
+    def first_node(self) -> int:
+        return int(np.abs(np.log(self.integral.powers.delta / self.data.N)).argmin())
 
-def node_chances(posterior: Floats) -> Floats:
-    """Chances of drawing each node of delta: its posterior, with heavier tails for safety."""
-    return 0.9 * posterior / posterior.sum() + 0.1 * np.sqrt(posterior) / np.sqrt(posterior).sum()
+    def check(self, found: Candidates, job: Job) -> Check | None:
+        if self.integral.is_poisson_dr or self.data.N <= _SMALL_SAMPLE:
+            return None
+        return correction.check(self.integral, found, job)
 
+    def correct(self, found: Candidates, job: Job) -> Correction:
+        return correction.correct(self.integral, found, self.space.n_free, job)
 
-def stratified_nodes(
-    chances: Floats, batches: int, count: int, random: np.random.Generator
-) -> tuple[Ints, Floats]:
-    """Nodes and quantiles within them, for independent batches that are each spread evenly."""
-    quantiles = ((np.arange(count) + random.random((batches, count))) / count).ravel()
-    nodes = pick(chances, quantiles)
-    within = 1 - (np.cumsum(chances)[nodes] - quantiles) / chances[nodes]
-    return nodes, within.clip(1e-12, 1 - 1e-12)
+    def review(self, best: Ints, job: Job) -> list[str]:
+        return super().review(best, job) + [_BIAS_OF_POISSON_DR] * self.integral.is_poisson_dr
+
+    def drawer(self) -> Drawer:
+        return partial(coefficients.draw, self.integral)
+
+    def shrinkage(self, best: Ints, found: Fit, job: Job) -> tuple[float, Floats] | None:
+        """Slopes lose about 1 / (2 + delta), but much more under Poisson DR or with far values.
+
+        There the fit to (delta y + y*) / (1 + delta) is averaged over the posterior of y*.
+        """
+        integral, data, count = self.integral, self.integral.data, _DATA_SETS_FOR_SHRINKAGE
+        if self.prior.random_power:
+            return None
+        delta = integral.powers.delta[0]
+        if not (integral.is_poisson_dr or data.reach > 0):
+            return delta, found.beta / (2 + delta)
+        quantiles, random = (np.arange(count) + 0.5) / count, job.settings.generator("shrinkage")
+        drawn = integral.proposal(best).draw(np.zeros(count, np.int64), quantiles, random)
+        weights = softmax(Score(drawn, data, count).by_node(best[None])[0])
+        columns, responses = (
+            columns_of(data.term_start, best),
+            (delta * data.y + drawn.y) / (1 + delta),
+        )
+        return delta, found.beta - weights @ [
+            fit_response(data, columns, z).beta for z in responses
+        ]

@@ -29,22 +29,23 @@ from scipy.special import expit
 from pepbayes.core import vectorised
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, implements, kernel
+from pepbayes.families.likelihood import Work, work_space
 from pepbayes.likelihood import scoring
-from pepbayes.likelihood.data import Data
-from pepbayes.likelihood.newton import (
+from pepbayes.likelihood.newton import newton
+from pepbayes.likelihood.pep.null import Powers
+from pepbayes.likelihood.pep.piecewise import PiecewiseExponential, empty_density, invert, normalise
+from pepbayes.likelihood.pep.sample import (
     TOLERANCE,
-    Work,
+    Sample,
+    Tilted,
     blend,
     blend_near,
     cumulant,
+    cumulants,
     far_rows,
     fit,
     link,
-    newton,
-    work_space,
 )
-from pepbayes.likelihood.pep.null import Powers
-from pepbayes.likelihood.pep.piecewise import PiecewiseExponential, empty_density, invert, normalise
 
 _MOST_KNOTS = 128
 _DEPTH = 14.0  # how far below its peak, in logs, the density of a is followed
@@ -61,7 +62,7 @@ class Imaginary(NamedTuple):
 
 
 @compiled(inline="source")
-def log_ratio(data: Data, work: Work, columns: Ints, delta: float, imaginary: Floats) -> float:
+def log_ratio(data: Sample, work: Work, columns: Ints, delta: float, imaginary: Floats) -> float:
     """log R = (1 + 1/delta) L(z) - L(y*)/delta - (d/2) log(1 + delta), in the Laplace forms.
 
     Here z = (delta y + y*) / (1 + delta).
@@ -76,7 +77,7 @@ def log_ratio(data: Data, work: Work, columns: Ints, delta: float, imaginary: Fl
 
 
 @implements(scoring.log_evidence, Imaginary)
-def _score(rule: Imaginary, data: Data, work: Work, columns: Ints, node: int, _: Floats) -> float:
+def _score(rule: Imaginary, data: Sample, work: Work, columns: Ints, node: int, _: Floats) -> float:
     return rule.log_weight[node] + log_ratio(data, work, columns, rule.delta[node], rule.y[node])
 
 
@@ -89,14 +90,14 @@ class _Node(NamedTuple):
 class Proposal:
     """The law of y* for one anchor, at each node of delta. `totals` are typical values of s."""
 
-    def __init__(self, data: Data, nodes: Powers, totals: Floats, anchor: Ints) -> None:
+    def __init__(self, data: Sample, nodes: Powers, totals: Floats, anchor: Ints) -> None:
         self._data, self._nodes, self._totals, self._anchor = data, nodes, totals, anchor
         self._polygons: dict[int, tuple[PiecewiseExponential, int]] = {}
 
     def draw(self, nodes: Ints, quantiles: Floats, random: np.random.Generator) -> Imaginary:
         """One data set at each given node, with a at the given quantile."""
         data, (delta, psi, log_mass) = self._data, self._nodes
-        work = work_space(data, len(self._anchor))
+        work = work_space(data.x, len(self._anchor))
         theta, mean = np.empty((2, len(nodes), len(data.y)))
         log_weight = log_mass[nodes] + (math.log(data.W) / 2 if data.poisson else 0.0)
         level = np.empty(len(nodes))
@@ -129,7 +130,7 @@ class Proposal:
 
 @kernel
 def _aim(
-    data: Data,
+    data: Sample,
     work: Work,
     anchor: Ints,
     node: _Node,
@@ -149,7 +150,7 @@ def _aim(
         a, log_density = invert(density, knots, quantiles[j])
         _saddle(data, work, anchor, node, a)
         theta, b = work.spare[2], work.spare[0]
-        vectorised.moments(data.poisson, theta, data.w, b, means[j], work.v)
+        cumulants(data, theta, data.w, b, means[j], work.v)
         log_weight[j] += _log_mixing(data, node, a) + vectorised.total(b) - log_density
         levels[j] = a / node.psi
         for i in range(len(theta)):
@@ -158,14 +159,14 @@ def _aim(
 
 
 @compiled(inline="always")
-def _log_mixing(data: Data, node: _Node, a: float) -> float:
+def _log_mixing(data: Sample, node: _Node, a: float) -> float:
     """log J(a) - W b(a) / psi."""
     b = cumulant(data, a)
     return a / 2 - (0.0 if data.poisson else b) - data.W * b / node.psi
 
 
 @compiled(inline="never")
-def _saddle(data: Data, work: Work, anchor: Ints, node: _Node, a: float) -> float:
+def _saddle(data: Sample, work: Work, anchor: Ints, node: _Node, a: float) -> float:
     """The log density of a at the saddle point; leaves theta in work.spare[2]."""
     pull = 1 / (1 + node.delta)
     share = node.delta * pull
@@ -174,15 +175,16 @@ def _saddle(data: Data, work: Work, anchor: Ints, node: _Node, a: float) -> floa
     mean = math.exp(theta) if data.poisson else 1 / (1 + math.exp(-theta))
     blend_near(data, work, share, 0.0)
     total = share * data.S + pull * data.W * mean
-    top = newton(data, work, anchor, data.w, work.guesses[0], total, 1e-4 * share, shift, pull)
+    tilted = Tilted(data, work.z, data.w, total, shift, pull)
+    top = newton(tilted, work, anchor, work.guesses[0], 1e-4 * share, data.reach)
     return _log_mixing(data, node, a) + (top + far_rows(data, work.eta, shift, pull)) / share
 
 
 @compiled(inline="source")
 def _outline(
-    data: Data, work: Work, anchor: Ints, node: _Node, density: PiecewiseExponential
+    data: Sample, work: Work, anchor: Ints, node: _Node, density: PiecewiseExponential
 ) -> int:
-    """Fit the density to the density of a: step outwards, then halve its worst sides."""
+    """Approximate the density of a: step outwards, then halve the worst pieces."""
     knots, heights = density.knots, density.heights
     # DR with a small power has its peaks far out, on both sides of a deep valley.
     reach = 2 + math.log(data.W / node.psi) if node.psi < 1 else 0.0

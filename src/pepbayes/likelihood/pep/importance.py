@@ -11,12 +11,16 @@ import numpy as np
 
 from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.core.logs import log_sum, softmax
-from pepbayes.likelihood.data import Data, widths
+from pepbayes.core.montecarlo import BATCHES, jackknife_error
+from pepbayes.likelihood.data import widths
 from pepbayes.likelihood.newton import seconds_per_fit
-from pepbayes.likelihood.pep.evidence import PEPEvidence, Score, node_chances, stratified_nodes
+from pepbayes.likelihood.pep.integral import PEPIntegral, node_chances, stratified_nodes
+from pepbayes.likelihood.pep.sample import (
+    Sample,
+)
+from pepbayes.likelihood.scoring import Score
 from pepbayes.search.evidence import Job
 from pepbayes.search.listing import score_models
-from pepbayes.search.posterior import BATCHES, jackknife_error
 from pepbayes.space.models import Models, sizes
 
 LEAST_EFFECTIVE_SHARE = 0.1
@@ -27,9 +31,9 @@ _FEWEST_ANCHORS = 8
 _TRIED_WITH_A_NEW_ANCHOR = 24
 
 
-def seconds_per_imaginary_fit(data: Data, d: float) -> float:
+def seconds_per_imaginary_fit(data: Sample, d: float) -> float:
     """Such fits start further off, and take many steps where rows are so few that they separate."""
-    return seconds_per_fit(data, d) * (1 + min(8, 16 * d / data.N))
+    return seconds_per_fit(len(data.y), d) * (1 + min(8, 16 * d / data.N))
 
 
 def _variance_from_anchor(log_weight: Floats, log_control: Floats) -> Floats:
@@ -48,15 +52,15 @@ def _variance_from_anchor(log_weight: Floats, log_control: Floats) -> Floats:
 class _Group:
     """The draws of one anchor, `members[0]`, and what they give for each member."""
 
-    def __init__(self, whole: Gaps, members: Ints) -> None:
+    def __init__(self, whole: Corrections, members: Ints) -> None:
         self._whole, self.members = whole, members
-        self._proposal = whole.evidence.proposal(whole.models[members[0]])
+        self._proposal = whole.integral.proposal(whole.models[members[0]])
         posterior = np.exp(whole.node_shares[members])
         weight = whole.prob[members] + 1e-300
         mixed = 0.6 * weight / weight.sum() + 0.2 / len(members) + 0.2 * (members == members[0])
         # Small powers are the noisy ones, so they get more than their share of the draws.
         chances = (mixed[:, None] * posterior).sum(axis=0)
-        noisy = chances / (1 + whole.evidence.powers.delta)
+        noisy = chances / (1 + whole.integral.powers.delta)
         self._chances = node_chances(chances / chances.sum() + noisy / noisy.sum())
         self._sums = np.full((2, len(members), BATCHES), -np.inf)  # of omega R, and of the control
         self._squares = np.full(len(members), -np.inf)
@@ -64,7 +68,7 @@ class _Group:
 
     def extend(self, count: int, active: Bools) -> Floats:
         """Add `count` draws to each batch; return log omega R and the log control of each."""
-        whole, data, members = self._whole, self._whole.evidence.data, self.members[active]
+        whole, data, members = self._whole, self._whole.integral.data, self.members[active]
         nodes, quantiles = stratified_nodes(self._chances, BATCHES, count, whole.random)
         step, parts = max(1, int(_SECONDS_A_BLOCK / whole.seconds_per_fit)), []
         for start in range(0, len(nodes), step):
@@ -97,7 +101,7 @@ class _Group:
         return (total[0] - total[1] + np.pad(rest[0] - rest[1], ((0, 0), (1, 0)))).T
 
 
-class Gaps:
+class Corrections:
     """log m(y) less the quick score, for models given best first with their probabilities.
 
     Attributes:
@@ -107,7 +111,7 @@ class Gaps:
 
     def __init__(
         self,
-        evidence: PEPEvidence,
+        integral: PEPIntegral,
         models: Models,
         prob: Floats,
         reference: int,
@@ -115,18 +119,18 @@ class Gaps:
         random: np.random.Generator,
         job: Job,
     ) -> None:
-        self.evidence, self.models, self.prob = evidence, models, prob
+        self.integral, self.models, self.prob = integral, models, prob
         self._reference, self.random, self.job = reference, random, job
-        self._widths = widths(evidence.data, models)
-        self.seconds_per_fit = seconds_per_imaginary_fit(evidence.data, self._widths.mean())
-        score = evidence.score
+        self._widths = widths(integral.data.term_start, models)
+        self.seconds_per_fit = seconds_per_imaginary_fit(integral.data, self._widths.mean())
+        score = integral.score
         by_node = score_models(score.by_node, models, score.nodes * self.seconds_per_fit, job)
         self._score = log_sum(by_node)
         self.node_shares = by_node - self._score[:, None]
 
         self._groups: list[_Group] = []
         self.served = np.zeros(len(models), np.bool_)
-        self._exact = np.flatnonzero((self._widths == 1) & (not evidence.rough))
+        self._exact = np.flatnonzero((self._widths == 1) & (not integral.is_poisson_dr))
         waiting = np.arange(len(models))
         fits = BATCHES * count * (2 * _TRIED_WITH_A_NEW_ANCHOR + 6) + 30 * score.nodes
         most = max(_FEWEST_ANCHORS, _SECONDS_FOR_ANCHORS / (fits * self.seconds_per_fit))
@@ -181,12 +185,12 @@ class Gaps:
         return float(np.average(share[self.served], weights=self.prob[self.served] + 1e-300))
 
     def estimates(self) -> Floats:
-        """(1 + batches, models): the gaps, then with each batch left out. NaN where not served."""
+        """(1 + batches, models): the values, then with each batch left out. NaN if not served."""
         values = np.full((1 + BATCHES, len(self.models)), np.nan)
         for group in self._groups:
             values[:, group.members] = group.log_evidence()
         for null in self._exact:  # but shared draws are better where their noise cancels
             shared = jackknife_error(values[1:, null] - values[1:, 0])
             if not shared < jackknife_error(values[1:, 0]):
-                values[:, null] = self.evidence.null_evidence
+                values[:, null] = self.integral.null_evidence
         return values - self._score

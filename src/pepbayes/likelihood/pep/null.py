@@ -17,8 +17,11 @@ from scipy.special import betaln, poch, xlog1py, xlogy
 
 from pepbayes.core.arrays import Floats
 from pepbayes.core.logs import log_sum
-from pepbayes.likelihood.data import Data
+from pepbayes.likelihood.pep.sample import (
+    Sample,
+)
 from pepbayes.priors import ConditionalPEP
+from pepbayes.priors.base import hyper_law
 
 _DEPTH = 20.0  # how far below its peak, in logs, a sum over s is followed
 _SEARCH_CELLS = 48
@@ -33,7 +36,7 @@ class Powers(NamedTuple):
     log_mass: Floats  # u
 
 
-def powers(data: Data, prior: ConditionalPEP, most_slopes: int) -> Powers:
+def powers(data: Sample, prior: ConditionalPEP, most_slopes: int) -> Powers:
     """The fixed delta, or the trapezoid rule in log delta for its hyper-prior."""
     if not prior.random_power:
         delta = np.array([prior.delta or data.N], float)
@@ -43,7 +46,7 @@ def powers(data: Data, prior: ConditionalPEP, most_slopes: int) -> Powers:
     top = max(np.log(data.N) + (16 if data.poisson else 10), np.log(data.S) + 8)
     delta = np.exp(np.arange(-8, top + step, step)[::-1])
     c, shape = data.N if prior.delta == "hyper-n" else 1.0, prior.a / 2 - 1
-    log_mass = np.log(step * delta * shape / c) - (shape + 1) * np.log1p(delta / c)
+    log_mass = np.log(step) + hyper_law(prior.a, c).log_density(np.log(delta / c))
     beyond = -shape * np.log1p(delta[0] * np.exp(step / 2) / c)
     log_mass[0] = np.logaddexp(log_mass[0], beyond)
     psi = delta if prior.diffuse else np.ones_like(delta)
@@ -53,7 +56,7 @@ def powers(data: Data, prior: ConditionalPEP, most_slopes: int) -> Powers:
     return Powers(delta, psi, log_mass)
 
 
-def null_table(data: Data, nodes: Powers, cells: int) -> tuple[Floats, Floats]:
+def null_table(data: Sample, nodes: Powers, cells: int) -> tuple[Floats, Floats]:
     """s and base, each (nodes, cells) or (nodes, 2 cells). A cell may stand for many totals."""
     delta, psi, log_mass = (values[:, None, None] for values in nodes)
 
@@ -65,13 +68,13 @@ def null_table(data: Data, nodes: Powers, cells: int) -> tuple[Floats, Floats]:
     return _sum_over_totals(data, nodes.delta, base, cells)
 
 
-def null_evidence(data: Data, nodes: Powers) -> float:
+def null_evidence(data: Sample, nodes: Powers) -> float:
     """log m_0(y), to about 1e-4."""
     cells = int(min(_FINE_CELLS, np.inf if data.poisson else data.W + 2))
     return float(log_sum(null_table(data, nodes, cells)[1].ravel()))
 
 
-def _null_fit(data: Data, total: Floats) -> Floats:
+def _null_fit(data: Sample, total: Floats) -> Floats:
     share = total / data.W
     if data.poisson:
         return xlogy(total, share) - total
@@ -79,7 +82,7 @@ def _null_fit(data: Data, total: Floats) -> Floats:
     return xlogy(total, share) + xlog1py(np.where(share < 1, data.W - total, 0), -share)
 
 
-def _log_predictive(data: Data, psi: Floats, s: Floats) -> Floats:
+def _log_predictive(data: Sample, psi: Floats, s: Floats) -> Floats:
     """log P(s): Gamma(s + 1/2) / s!, or choose(W, s) Beta(s/psi + 1/2, (W - s)/psi + 1/2)."""
     if data.poisson:
         return -np.log(poch(s + 0.5, 0.5))
@@ -88,7 +91,7 @@ def _log_predictive(data: Data, psi: Floats, s: Floats) -> Floats:
 
 
 def _sum_over_totals(
-    data: Data, delta: Floats, log_term: Callable[[Floats], Floats], cells: int
+    data: Sample, delta: Floats, log_term: Callable[[Floats], Floats], cells: int
 ) -> tuple[Floats, Floats]:
     """Totals that stand for all, and the log of each one's part in the sum of exp(log_term).
 
@@ -116,7 +119,7 @@ def _sum_over_totals(
     return s.reshape(len(delta), -1), (log_term(s) + log_width).reshape(len(delta), -1)
 
 
-def _cells(data: Data, low: Floats, high: Floats, cells: int) -> tuple[Floats, Floats, Floats]:
+def _cells(data: Sample, low: Floats, high: Floats, cells: int) -> tuple[Floats, Floats, Floats]:
     """Split the whole numbers in [low, high) into cells: their edges, middles and log weights.
 
     The CR weight P(s) is close to (s + 1/4)^(-1/2), times (W - s + 1/4)^(-1/2) for binomial data.

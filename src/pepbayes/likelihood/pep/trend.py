@@ -1,65 +1,35 @@
-"""The models that a search found, and a regression that carries measured gaps to all of them."""
+"""A regression that carries the corrections measured on some models to all the others."""
 
 from __future__ import annotations
-
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from pepbayes.core.arrays import Bools, Floats, Ints
-from pepbayes.core.logs import pick, softmax
-from pepbayes.search.posterior import BATCHES
-from pepbayes.space.models import Models, term_totals, to_indicators
+from pepbayes.core.montecarlo import BATCHES
+from pepbayes.search.refinement import Candidates
+from pepbayes.space.models import term_totals, to_indicators
 
 _MOST_TERMS_REGRESSED = 200
 
 
-@dataclass(frozen=True)
-class Candidates:
-    """Models with a finite quick score. The first is the reference model."""
-
-    models: Models
-    score: Floats
-    log_prior: Floats
-    log_mass: Floats  # under the quick score, up to a constant; from visits after sampling
-
-    @cached_property
-    def log_posterior(self) -> Floats:
-        return self.score + self.log_prior
-
-    @cached_property
-    def ranked(self) -> Ints:
-        return np.argsort(-self.log_posterior, kind="stable")
-
-    @cached_property
-    def prob(self) -> Floats:
-        return softmax(self.log_mass)
-
-    def at_quantiles(self, among: Ints, quantiles: Floats) -> Ints:
-        """The given candidates that lie at quantiles of their own posterior mass."""
-        prob = self.prob[among]
-        return among[pick(prob, quantiles)] if prob.sum() > 1e-300 else among[:0]
-
-
 class Trend:
-    """The measured gaps, and a ridge regression that predicts the others.
+    """The measured corrections, and a ridge regression that predicts the others.
 
     Its features are a model's quick score, its size and its terms. Errors are taken to grow with
-    the distance below the models that `guide` finds probable. Each replicate leaves out a share of
+    the distance below the models that `focus` finds probable. Each replicate leaves out a share of
     the models too, so that it shows the regression's error.
     """
 
     def __init__(
-        self, found: Candidates, guide: Candidates, known: Ints, values: Floats, n_terms: int
+        self, found: Candidates, focus: Candidates, known: Ints, values: Floats, n_terms: int
     ) -> None:
-        self._found, self._guide = found, guide
+        self._found, self._focus = found, focus
         order = np.argsort(known)
         self._known, self._values = known[order], values[:, order]
         self._complete = len(known) == len(found.models)
         if self._complete:
             return
-        self._typical = guide.at_quantiles(guide.ranked, np.array([0.9]))[0]
+        self._typical = focus.at_quantiles(focus.ranked, np.array([0.9]))[0]
         share = term_totals(found.models[known], np.full(len(known), 1 / len(known)), n_terms)
         self._terms = np.argsort(np.abs(share - 0.5), kind="stable")[:_MOST_TERMS_REGRESSED]
         scale = self._scale(known)
@@ -76,7 +46,7 @@ class Trend:
         self._residual = float(np.sqrt(np.mean(missed**2)))
 
     def _scale(self, which: Ints) -> Floats:
-        below = self._guide.log_posterior[self._typical] - self._guide.log_posterior[which]
+        below = self._focus.log_posterior[self._typical] - self._focus.log_posterior[which]
         return 1 + np.maximum(below, 0) / 3
 
     def _features(self, which: Ints) -> Floats:
@@ -91,8 +61,8 @@ class Trend:
         position = np.searchsorted(self._known, which).clip(None, len(self._known) - 1)
         return position, self._known[position] == which
 
-    def gaps(self, which: Ints, rows: slice) -> Floats:
-        """Rows of (1 + batches, which): the gaps, then their replicates."""
+    def corrections(self, which: Ints, rows: slice) -> Floats:
+        """Rows of (1 + batches, which): the corrections, then their replicates."""
         position, measured = self._find(which)
         values = self._values[rows, position]
         if not measured.all():
@@ -103,7 +73,7 @@ class Trend:
         return values
 
     def scatter(self, which: Ints) -> Floats:
-        """The typical miss of each predicted gap; 0 for a measured one."""
+        """The typical miss of each predicted correction; 0 for a measured one."""
         if self._complete:
             return np.zeros(len(which))
         predicted = np.minimum(self._residual * self._scale(which), np.ptp(self._values[0]))

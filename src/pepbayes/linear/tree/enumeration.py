@@ -22,6 +22,7 @@ from pepbayes.linear.tree.tasks import SKIPPED_MASS, Tasks
 from pepbayes.linear.tree.weights import PruningBounds, WeightApproximation, approximate_weights
 from pepbayes.search.evidence import Job
 from pepbayes.search.posterior import ModelPosterior
+from pepbayes.search.support import Support
 
 _POSITION = ("done", "log_total", "threshold")
 
@@ -57,7 +58,9 @@ class Tally(NamedTuple):
         )
 
 
-def enumerate_tree(tasks: Tasks, log_known_weight: float, job: Job) -> ModelPosterior:
+def enumerate_tree(
+    tasks: Tasks, log_known_weight: float, support: Support, job: Job
+) -> ModelPosterior:
     """The posterior over models, given the log weight of any one of them."""
     tree, top, checkpoint = tasks.plan.tree, job.settings.top, job.checkpoint
     done, log_total, threshold = 0, log_known_weight, -math.inf
@@ -85,10 +88,10 @@ def enumerate_tree(tasks: Tasks, log_known_weight: float, job: Job) -> ModelPost
                 if checkpoint:
                     position = dict(zip(_POSITION, (done, log_total, threshold), strict=True))
                     checkpoint.save(tally._asdict() | position, final=done == tasks.n_tasks)
-    return _outcome(tasks, tally)
+    return _posterior(tasks, tally, support)
 
 
-def _outcome(tasks: Tasks, tally: Tally) -> ModelPosterior:
+def _posterior(tasks: Tasks, tally: Tally, support: Support) -> ModelPosterior:
     total, bound = tally.sizes.sum(), SKIPPED_MASS * tasks.bounds.skips
     inclusion = np.minimum(tally.inclusion[np.argsort(tasks.plan.terms)] / total, 1)
     models = tasks.plan.models(tally.top_models)
@@ -102,7 +105,8 @@ def _outcome(tasks: Tasks, tally: Tally) -> ModelPosterior:
     if tasks.count.exact and bound:
         details["share_skipped"] = 1 - scored / tasks.count.value
     return ModelPosterior(
-        "enumerate",
+        support,
+        tally.log_total,
         inclusion,
         np.full(len(inclusion), bound),
         logit(inclusion),

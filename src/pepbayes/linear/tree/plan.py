@@ -16,10 +16,11 @@ import numpy as np
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.lanes import LANES
 from pepbayes.core.rank import LEAST_PIVOT
+from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.linear.tree.tail import TAIL, Tail, tail_prior
 from pepbayes.linear.tree.triangle import entries, pack
 from pepbayes.space.model_space import ModelSpace
-from pepbayes.space.models import Models, from_indicators
+from pepbayes.space.models import Models, from_indicators, model_columns
 
 MOST_TERMS = 62
 MOST_STACK_ROWS = 2**19
@@ -108,16 +109,18 @@ def forward_order(tested: Floats, space: ModelSpace) -> Ints:
     return np.array(order)
 
 
-def make_plan(tested: Floats, space: ModelSpace, ranking: Ints, guess: Ints, n_models: int) -> Plan:
+def make_plan(
+    statistics: SufficientStatistics, space: ModelSpace, ranking: Ints, guess: Ints, n_models: int
+) -> Plan:
     """Lay out the walk, given the terms from strongest to weakest and those of a good model."""
-    rules, start = space.rules, space.column_start
+    rules = space.rules
     wanted = 2 ** min(20, round(math.log2(n_models) / 2 + 1))
     terms = _tree_order(space, ranking, round(math.log2(wanted)))
     depth = np.argsort(terms)
-    columns = np.concatenate([np.arange(start[j], start[j + 1]) for j in terms])
+    columns = model_columns(terms, space.column_start)
     width, order = rules.width[terms], rules.order[terms]
     remaining = np.append(np.cumsum(width[::-1])[::-1], 0)
-    root = pack(tested[np.append(columns, -1)].T)
+    root = pack(statistics.tested[np.append(columns, -1)].T)
     # The work space and the root come first. A term's first column is dropped into the next slot.
     room = [remaining[0] + 1, len(root), *map(entries, remaining[:-1] - 1)]
     tree = Tree(
@@ -132,7 +135,7 @@ def make_plan(tested: Floats, space: ModelSpace, ranking: Ints, guess: Ints, n_m
         0,
         rules.max_size,
         rules.max_width,
-        _is_full_rank(tested[:-1]),
+        statistics.full_rank,
         Tail(-1, 0, np.empty(0), np.empty((0, 0, 0))),
     )
     decided, batches = _batches(tree, wanted, sum(1 << int(depth[j]) for j in guess))
@@ -150,11 +153,6 @@ def _tail(tree: Tree, log_urn: Floats) -> Tail:
     return Tail(
         depth, parents, *tail_prior(tree.weight_in[depth:], tree.weight_out[depth:], log_urn)
     )
-
-
-def _is_full_rank(columns: Floats) -> bool:
-    singular = np.linalg.svd(columns, compute_uv=False)
-    return len(singular) == len(columns) and bool(singular[-1] ** 2 > 2 * LEAST_PIVOT)
 
 
 def _tree_order(space: ModelSpace, ranking: Ints, decided: int) -> Ints:

@@ -13,7 +13,7 @@ from pepbayes.core.parallel import stop_flag
 from pepbayes.linear.tree import tail
 from pepbayes.linear.tree.plan import Tree
 
-LOG_WEIGHT_LIMIT = 300.0  # in the approx's units; past it the sums are void and need a new approx
+LOG_WEIGHT_LIMIT = 300.0  # in the units of `approx`; past it the sums are void and need a new unit
 
 AT, WIDTH, MODEL, ALLOWED, LIVE = range(5)
 LANE_PRIOR, LANE_LOG_PRIOR, WEIGHT, TOTAL = range(4)

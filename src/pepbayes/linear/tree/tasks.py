@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pepbayes.linear.table import Table
+from pepbayes.linear.table import BayesFactorTable
 from pepbayes.linear.tree.plan import Batches, Plan, least_log_prior
 from pepbayes.linear.tree.weights import PruningBounds
 from pepbayes.space.census import Count
@@ -20,7 +20,9 @@ _SKIP_FROM = 2**16  # a space of no more models than this is scored in full
 class Tasks:
     """The walk of one space under one table."""
 
-    def __init__(self, space: ModelSpace, count: Count, plan: Plan, table: Table) -> None:
+    def __init__(
+        self, space: ModelSpace, count: Count, plan: Plan, table: BayesFactorTable
+    ) -> None:
         self.space, self.count, self.plan = space, count, plan
         log_least = math.log(SKIPPED_MASS) - _log_prior_mass(space)
         log_most = 3 - max(least_log_prior(space), -60)
@@ -37,6 +39,9 @@ class Tasks:
 
 
 def _log_prior_mass(space: ModelSpace) -> float:
-    """A bound on the log of the sum of prior weights: 0, unless each model weighs 1."""
+    """A bound on the log of the sum of prior weights."""
+    if space.is_sequential:
+        return 0.0
     rules = space.rules
-    return 0.0 if rules.log_urn.any() else float(np.logaddexp(rules.log_in, rules.log_out).sum())
+    log_urn = sum(np.maximum.accumulate(rules.log_urn, axis=1)[:, np.bincount(rules.order)].ravel())
+    return float(np.logaddexp(rules.log_in, rules.log_out).clip(0).sum() + log_urn)

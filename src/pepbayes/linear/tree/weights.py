@@ -34,7 +34,7 @@ class WeightApproximation(NamedTuple):
     on, a model of this width or up to `TAIL` more is either skipped or in its window.
     """
 
-    table: tables.Table
+    table: tables.BayesFactorTable
     limits: Floats
     coefficients: Floats  # (widths, LOG_BF .. LOG_T_SQUARED, degree + 1)
     log_unit: float
@@ -43,7 +43,7 @@ class WeightApproximation(NamedTuple):
 class PruningBounds(NamedTuple):
     """Where Bayes factors matter, in logs and relative to the sum of all weights."""
 
-    table: tables.Table
+    table: tables.BayesFactorTable
     log_least: float  # below this they are negligible
     log_most: float  # above this there are very few
     skips: bool
@@ -86,7 +86,7 @@ def approximate_weights(
 
 @compiled(inline="always")
 def in_window(approx: WeightApproximation, width: int, z: Lanes, which: int) -> Lanes:
-    """The exponential of one of the table's functions; the Bayes factor is in the approx's units."""
+    """The exponential of one of the table's functions; the Bayes factor is over e^log_unit."""
     c, square = approx.coefficients[width, which], z * z
     even, odd = square * c[_DEGREE] + c[_DEGREE - 2], filled(c[_DEGREE - 1])
     for power in range(_DEGREE - 4, -1, -2):  # two chains, which the processor runs side by side

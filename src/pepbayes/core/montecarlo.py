@@ -1,13 +1,25 @@
-"""Credible intervals from draws, with their Monte Carlo error."""
+"""Monte Carlo errors, and credible intervals from draws."""
 
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pepbayes.core.arrays import Floats
-from pepbayes.search.posterior import BATCHES, batch_error
 
 FEWEST_DRAWS = 40
+BATCHES = 16
+
+
+def batch_error(estimates: Floats) -> Floats:
+    """The standard error of a mean of independent estimates, which lie along the first axis."""
+    return np.sqrt(estimates.var(axis=0, ddof=1) / len(estimates))
+
+
+def jackknife_error(replicates: ArrayLike) -> Floats:
+    """The standard error from estimates, along the first axis, that each leave out one batch."""
+    values = np.asarray(replicates)
+    return np.sqrt((len(values) - 1) * values.var(axis=0))
 
 
 def interval(draws: Floats, level: float) -> Floats:

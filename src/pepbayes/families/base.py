@@ -1,0 +1,200 @@
+"""What a family must say of its response, its likelihood, its predictions and itself.
+
+Throughout, a row's mean is its *size* (trials, exposure, or else 1) times its *rate*.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import stdtrit
+
+from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.montecarlo import batch_error, run_means
+from pepbayes.errors import DataError, FormulaError, OptionError, listing
+from pepbayes.formula.expressions import Expression
+from pepbayes.formula.factors import Factor
+from pepbayes.formula.parsing import Formula
+from pepbayes.formula.transforms import State
+from pepbayes.io.table import Labels, Level, Rows, number_in
+
+TAILS = np.array([[0.025], [0.975]])
+
+
+@dataclass(frozen=True)
+class Response:
+    """All that is known of each row but its predictors. In new rows, NaN stands for not known."""
+
+    y: Floats  # measurements, successes or counts
+    offset: Floats  # added to the linear predictor
+    weights: Floats  # precision weights
+    trials: Floats
+
+    @staticmethod
+    def of(y: Floats, **given: Floats) -> Response:
+        """With no offset, weights or trials but those given. The defaults take no memory."""
+        zeros, ones = np.broadcast_to(0.0, y.shape), np.broadcast_to(1.0, y.shape)
+        return Response(y, **{"offset": zeros, "weights": ones, "trials": ones} | given)
+
+    def __getitem__(self, rows: Any) -> Response:
+        return Response(**{name: values[rows] for name, values in vars(self).items()})
+
+
+@dataclass(frozen=True)
+class Family:
+    """The defaults here suit a response that is one column of numbers."""
+
+    name: ClassVar[str]
+    title: ClassVar[str]  # as in "Logistic regression"
+    assumptions: ClassVar[str]
+    ratio: ClassVar[str | None] = None  # what exp(slope) multiplies, such as "odds"
+    unit: ClassVar[str] = "row"  # what a unit-information prior is worth
+    extremes: ClassVar[str] = "outcomes"  # what a separating term predicts perfectly
+    instead_of_weights: ClassVar[str | None] = None  # None if it takes precision weights
+    default_prior: ClassVar[str] = "bic"
+    compared_priors: ClassVar[tuple[str, ...]] = ("bic", "aic")
+
+    least_squares: ClassVar[bool] = False  # normal errors of unknown scale, and the identity link
+    canonical: ClassVar[bool] = False  # has imaginary data, and Li and Clyde's approximation
+    has_trials: ClassVar[bool] = False  # its response is two labels, or successes and failures
+    has_exposure: ClassVar[bool] = False  # exp(offset) is a row's size
+    takes_offset: ClassVar[bool] = True
+    least_rows: ClassVar[int] = 2
+
+    # The response
+
+    def fit_response(self, formula: Formula, event: Any, rows: Rows) -> tuple[Factor, ...]:
+        """Learn how to read each part of the formula's left side."""
+        if len(formula.response) > 1 and not self.has_trials:
+            raise FormulaError(f"The response {formula.response_name} needs family='binomial'.")
+        if event is not None:
+            raise OptionError("event applies only to a binomial response with two labels.")
+        return tuple(fit_numbers(part, rows) for part in formula.response)
+
+    def accepts(self, parts: tuple[Factor, ...]) -> bool:
+        """Whether `fit_response` could have given these parts, which come from a file."""
+        return len(parts) == 1 and not parts[0].levels
+
+    def read(self, parts: tuple[Factor, ...], rows: Rows) -> Response:
+        """The checked values and trials of some rows."""
+        return Response.of(np.array(parts[0].values(rows), float))
+
+    def constant(self, response: Response) -> str | None:
+        """What follows "The response 'y'" in the refusal, if there is nothing to explain."""
+        y, offset = response.y, response.offset
+        same = np.ptp(y) == 0 and (np.ptp(offset) == 0 or not y.any())
+        return f"is constant: every value is {y[0]:g}" if same else None
+
+    def size(self, response: Response) -> Floats:
+        """What multiplies each row's rate."""
+        return response.trials
+
+    # The likelihood
+
+    def likelihood(self, x: Floats, response: Response) -> Any:
+        """What kernels fit: see `families.likelihood`. x has the shape (1 + columns, rows)."""
+        raise NotImplementedError
+
+    def sample_size(self, response: Response) -> float:
+        """N in the priors."""
+        return float(response.trials.sum())
+
+    def most_columns(self, response: Response) -> int:
+        """The most columns, with the intercept, that can have a maximum likelihood estimate."""
+        return len(response.y)
+
+    # Predictions. The linear predictor eta lacks the offset, and has the shape (rows, draws).
+
+    def rate(self, eta: Floats, response: Response) -> Floats:
+        """The inverse link."""
+        raise NotImplementedError
+
+    def variance(self, rate: Floats, response: Response) -> Floats:
+        """The variance of y over the row's size."""
+        raise NotImplementedError
+
+    def log_density(self, eta: Floats, response: Response) -> Floats:
+        """The log density or probability of y."""
+        raise NotImplementedError
+
+    def cdf(self, count: Floats, rate: Floats, response: Response) -> Floats:
+        """The distribution function of y, if that is a count."""
+        raise NotImplementedError
+
+    def observation_interval(
+        self, rate: Floats, response: Response, level: float, draws: Mapping[str, Floats]
+    ) -> Floats:
+        """Each row's lower and upper end, and their error.
+
+        `draws` has the posterior's other parameters, and a "uniform" number for each draw.
+        """
+        (lower, one), (upper, other) = (
+            self._count_quantile(rate, response, (1 + side * level) / 2) for side in (-1, 1)
+        )
+        return np.array([lower, upper, np.maximum(one, other)])
+
+    def _count_quantile(self, rate: Floats, rows: Response, share: float) -> tuple[Floats, Floats]:
+        """The least count at which the mean of `cdf` reaches `share`, and its error."""
+
+        def reached(count: Floats) -> Floats:
+            return self.cdf(count[:, None], rate, rows)
+
+        # Nearly all draws lie below this mean, and nearly all counts within ten SDs of their mean.
+        mean = np.quantile(rate * self.size(rows), (3 + share) / 4, axis=1)
+        low, high = np.full(len(rate), -1.0), np.ceil(mean + 10 * np.sqrt(mean) + 20)
+        while (high - low > np.maximum(1, 1e-9 * high)).any():
+            middle = np.maximum(np.ceil((low + high) / 2), 0)
+            enough = reached(middle).mean(axis=1) >= share
+            low, high = np.where(enough, low, middle), np.where(enough, middle, high)
+        at, before = reached(high), reached(np.maximum(high - 1, 0)) * (high[:, None] > 0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return high, batch_error(run_means(at)) / (at - before).mean(axis=1)
+
+    def mean_interval(self, mean: Floats, weight: Floats, squares: Floats, rows: Ints) -> Floats:
+        """95% intervals, shape (2, groups), for the mean rates of groups of rows.
+
+        Each group has a total `weight`, and a weighted sum of `squares` of its centred residuals.
+        """
+        return mean + stdtrit(rows - 1, TAILS) * np.sqrt(squares / (rows - 1) / weight)
+
+    # Words
+
+    def outcome(self, response: str, event: Level | None) -> str:
+        """What the model predicts, in a sentence."""
+        return response
+
+    def quantity(self, response: str, weighted: bool) -> str:
+        """The rate, as an axis's label."""
+        return response
+
+
+def fit_numbers(expression: Expression, rows: Rows) -> Factor:
+    """A response, offset or weight: one column of numbers."""
+    states: list[State] = []
+    column = expression.evaluate(rows, states)
+    if expression.factor_call or (isinstance(column, np.ndarray) and column.ndim > 1):
+        raise FormulaError(f"{expression.name!r} must be one column of numbers.")
+    levels = column.levels if isinstance(column, Labels) else []
+    if len(levels) == 2 and all(number_in(level) is None for level in levels):
+        raise DataError(
+            f"{expression.name!r} must hold numbers, not the labels {listing(levels)}. "
+            "For a response with two labels, use family='binomial'."
+        )
+    return Factor(expression, states)
+
+
+def read_counts(part: Factor, rows: Rows) -> Floats:
+    """A part of the response that must hold whole numbers."""
+    values = part.values(rows)
+    counts = np.round(values)
+    # A count may be a proportion times its trials, which is whole only up to rounding.
+    if (bad := (counts < 0) | (np.abs(values - counts) > 1e-9 + 1e-14 * np.abs(counts))).any():
+        value = values[np.argmax(bad)]
+        raise DataError(
+            f"{part.expression.name!r} must hold counts, but {rows.first(bad)} has the "
+            f"{'negative' if value < 0 else 'fractional'} value {value:.12g}."
+        )
+    return counts

@@ -1,0 +1,149 @@
+"""Logistic regression: y successes in m trials, with l = y eta - m log(1 + e^eta)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from pepbayes.core import vectorised
+from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.jit import compiled, implements
+from pepbayes.errors import DataError, FormulaError, OptionError, listing, suggestion
+from pepbayes.families.base import TAILS, Family, Response, read_counts
+from pepbayes.families.events import reads_as_event
+from pepbayes.families.likelihood import RowSum, Work, canonical_terms, row_terms
+from pepbayes.formula.expressions import Expression
+from pepbayes.formula.factors import Factor, refuse_lookalikes
+from pepbayes.formula.parsing import Formula
+from pepbayes.formula.transforms import State
+from pepbayes.io.table import Level, Rows, as_labels, match_levels
+
+
+class Binomial(Family):
+    """A binary response is a factor whose levels are (other, event)."""
+
+    name, title, ratio, unit = "binomial", "Logistic", "odds", "trial"
+    assumptions = "independent trials, and log odds that are linear in the columns"
+    instead_of_weights = "cbind(successes, failures)"
+    default_prior = "dr-pep"
+    compared_priors = ("dr-pep", "cr-pep", "dr-pep-hyper-delta", "dr-pep-hyper-delta-n", "bic")
+    canonical, has_trials, takes_offset = True, True, False
+
+    def fit_response(self, formula: Formula, event: Any, rows: Rows) -> tuple[Factor, ...]:
+        if len(formula.response) == 1:
+            return (_fit_binary(formula.response[0], event, rows),)
+        return super().fit_response(formula, event, rows)
+
+    def accepts(self, parts: tuple[Factor, ...]) -> bool:
+        return [len(part.levels or ()) for part in parts] in ([2], [0, 0])
+
+    def read(self, parts: tuple[Factor, ...], rows: Rows) -> Response:
+        if len(parts) == 1:
+            return super().read(parts, rows)
+        successes, failures = (read_counts(part, rows) for part in parts)
+        return Response.of(successes, trials=successes + failures)
+
+    def constant(self, response: Response) -> str | None:
+        y, trials = response.y, response.trials
+        same = not y.any() or np.array_equal(y, trials)
+        return "is constant: all trials end alike" if same else None
+
+    def likelihood(self, x: Floats, response: Response) -> RowSum:
+        y, m = response.y, response.trials
+        events, others = max(y.sum(), 1e-9), max(m.sum() - y.sum(), 1e-9)
+        intercept = np.log(events / others)
+        null_value = y.sum() * intercept - m.sum() * np.logaddexp(0, intercept)
+        return RowSum(_Logit(y, m), x, m, (y == 0) | (y == m), intercept, null_value)
+
+    def most_columns(self, response: Response) -> int:
+        """A column for each trial always separates."""
+        return min(len(response.y), int(response.trials.sum()) - 1)
+
+    def rate(self, eta: Floats, response: Response) -> Floats:
+        return special.expit(eta)
+
+    def variance(self, rate: Floats, response: Response) -> Floats:
+        return rate * (1 - rate)
+
+    def log_density(self, eta: Floats, response: Response) -> Floats:
+        y, m = response.y, response.trials
+        log_choose = -np.log1p(m) - special.betaln(y + 1, m - y + 1)
+        return log_choose + y * eta - m * np.logaddexp(0, eta)
+
+    def cdf(self, count: Floats, rate: Floats, response: Response) -> Floats:
+        rest = response.trials - count
+        return np.where(rest > 0, special.betainc(np.maximum(rest, 1), count + 1, 1 - rate), 1)
+
+    def mean_interval(self, mean: Floats, weight: Floats, squares: Floats, rows: Ints) -> Floats:
+        """Jeffreys's."""
+        return special.betaincinv(mean * weight + 0.5, (1 - mean) * weight + 0.5, TAILS)
+
+    def outcome(self, response: str, event: Level | None) -> str:
+        what = f"success in {response}" if event is None else f"{response} = {event}"
+        return f"the chance of {what}"
+
+    def quantity(self, response: str, weighted: bool) -> str:
+        return "probability"
+
+
+class _Logit(NamedTuple):
+    y: Floats
+    trials: Floats
+
+
+@compiled(inline="never")
+def cumulants(eta: Floats, w: Floats, b: Floats, mean: Floats, v: Floats) -> None:
+    """Fill b, mean and v with w b(eta), w b'(eta) and w b''(eta), for b(eta) = log(1 + e^eta)."""
+    for i in range(len(eta)):
+        at, weight = eta[i], w[i]
+        e = vectorised.exp(-abs(at))
+        log1p, larger = vectorised.log1p_parts(e)
+        b[i] = weight * ((at if at > 0 else 0.0) + log1p)
+        mean[i] = weight * (larger if at > 0 else e * larger)
+        v[i] = weight * e * larger * larger
+
+
+@implements(row_terms, _Logit)
+def _row_terms(law: _Logit, work: Work) -> tuple[float, float]:
+    cumulants(work.eta, law.trials, work.spare[0], work.spare[1], work.v)
+    return canonical_terms(law.y, work.spare[0], work.spare[1], work)
+
+
+def _fit_binary(expression: Expression, event: Any, rows: Rows) -> Factor:
+    states: list[State] = []
+    name, column = expression.name, expression.evaluate(rows, states)
+    if isinstance(column, np.ndarray) and column.ndim > 1:
+        raise FormulaError(f"The response {name!r} must be one column.")
+    if expression.factor_call and (
+        expression.factor_call.args[1:] or expression.factor_call.keywords
+    ):
+        raise FormulaError(f"The response {name!r} takes no options. Choose its event with event=.")
+    labels = as_labels(column)
+    levels = labels.levels
+    refuse_lookalikes(expression, levels[:100])
+    if len(levels) == 1:
+        raise DataError(f"The response {name!r} is constant: every value is {levels[0]!r}.")
+    if len(levels) > 2:
+        rarest = int(np.argmin(np.bincount(labels.codes)))
+        raise DataError(
+            f"A binomial response has two labels, but {name!r} has {len(levels):,}: "
+            f"{listing([repr(level) for level in levels])}. {levels[rarest]!r} is in "
+            f"{rows.first(labels.codes == rarest)}. For counts or proportions, write "
+            "cbind(successes, failures)."
+        )
+    if any(isinstance(level, float) for level in levels) and event is None:
+        raise DataError(
+            f"The response {name!r} holds the fractions {listing(levels)}. For proportions, write "
+            "cbind(successes, failures); if these are labels, choose one with event=."
+        )
+    if event is None:
+        position = 0 if reads_as_event(*levels) == 0 else 1
+    else:
+        event = event.item() if isinstance(event, np.generic) else event
+        position = int(match_levels([event], levels)[0]) if isinstance(event, Level) else -1
+    if position < 0:
+        raise OptionError(
+            f"The event {event!r} is not a label of {name!r}."
+            f"{suggestion(str(event), map(str, levels))} Its labels are {listing(levels)}."
+        )
+    return Factor(expression, states, levels=[levels[1 - position], levels[position]])

@@ -1,0 +1,137 @@
+"""Each option of an analysis, declared once for the API, the commands and the estimators."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pepbayes.core.checks import check_choice, check_count, check_number
+from pepbayes.errors import OptionError
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import ArrayLike
+
+    from pepbayes.priors import Prior
+    from pepbayes.space.model_priors import ModelPrior
+
+    PriorLike = str | Prior
+    ModelPriorLike = str | ModelPrior
+    Column = str | ArrayLike
+    Label = Any
+    Terms = str | Sequence[str]
+    File = str | os.PathLike[str]
+else:  # the commands read these types, and have only text
+    PriorLike = ModelPriorLike = Column = Label = str
+    Terms, File = list[str], Path
+
+Method = Literal["auto", "enumerate", "mcmc"]
+
+
+@dataclass(frozen=True)
+class Model:
+    """The law of the response."""
+
+    family: str = "gaussian"
+    """The kind of response, such as gaussian, binomial or poisson."""
+
+    weights: Column | None = None
+    """Precision weights of a linear model: a column's name or, in Python, values."""
+
+    offset: Column | None = None
+    """An offset, besides any offset(...) in the formula, given as weights are."""
+
+    event: Label | None = None
+    """The label of a binary response that counts as a success."""
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """The prior within a model."""
+
+    prior: PriorLike | None = None
+    """The prior on coefficients, such as intrinsic or 'pep(delta=50)'; by default the family's."""
+
+
+@dataclass(frozen=True)
+class Space:
+    """Which models are compared."""
+
+    model_prior: ModelPriorLike = "beta-binomial"
+    """beta-binomial, uniform or bernoulli, with any options as in 'bernoulli(0.2, max_size=8)'."""
+
+    keep: Terms | None = None
+    """Terms that are in every model. In a command, repeat the option for each."""
+
+    heredity: bool = True
+    """Whether an interaction enters only with the terms that it contains."""
+
+    def __post_init__(self) -> None:
+        if self.heredity not in (True, False):
+            raise OptionError(f"heredity must be True or False, not {self.heredity!r}.")
+
+
+@dataclass(frozen=True)
+class Seed:
+    """The source of randomness."""
+
+    seed: int = 0
+    """Decides every random draw."""
+
+    def generator(self, purpose: str) -> "np.random.Generator":
+        """A fresh stream of random numbers that depends only on the seed and its purpose."""
+        import numpy as np
+
+        return np.random.default_rng([self.seed, *purpose.encode()])
+
+
+@dataclass(frozen=True)
+class Search(Seed):
+    """How the posterior over models is found."""
+
+    method: Method = "auto"
+    """auto enumerates if that takes about ten seconds at most, and otherwise samples."""
+
+    precision: float = 0.005
+    """Sample until no inclusion probability has a larger Monte Carlo error."""
+
+    chains: int = 4
+    """How many chains to run."""
+
+    iterations: int | None = None
+    """Make this many iterations over all chains, whatever the precision. Each tries every term."""
+
+    max_iterations: int | None = None
+    """The budget for reaching the precision; by default a few minutes' worth."""
+
+    threads: int | None = None
+    """How many cores to use; by default all. The result does not depend on it."""
+
+    def __post_init__(self) -> None:
+        check_choice("method", self.method, ("auto", "enumerate", "mcmc"))
+        check_number("precision", self.precision, below=1)
+        check_count("seed", self.seed, least=0)
+        check_count("chains", self.chains, least=2)
+        for name in ("iterations", "max_iterations"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name), least=32 * self.chains)
+
+
+@dataclass(frozen=True)
+class Settings(Search):
+    """A search, and what is kept of it."""
+
+    top: int = 1000
+    """How many of the most probable models to store. Averages always use all models."""
+
+    draws: int = 10_000
+    """How many posterior draws the intervals rest on."""
+
+    checkpoint: File | None = None
+    """A file in which an enumeration keeps its state, and from which it resumes."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("top", self.top)
+        check_count("draws", self.draws, least=100)

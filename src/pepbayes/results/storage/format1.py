@@ -1,0 +1,54 @@
+"""Format 1, read as the present format.
+
+Those files leave the defaults of their release implicit. They are all spelt out here, so that a new
+default never changes an old fit.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pepbayes import priors
+from pepbayes.core.checks import from_text
+from pepbayes.results.storage.contents import Arrays, prior_text
+from pepbayes.space import model_priors
+
+_PEP = {"delta": None, "n_star": None, "baseline": "reference", "subsets": None}
+_INTRINSIC = {**_PEP, "delta": 1, "n_star": "minimal"}
+_CR = {"delta": None, "a": 3, "delta0": None, "g0": None}
+_DR = {**_CR, "normalised": True}
+_POWERS = {"": None, "-hyper-delta": "hyper", "-hyper-delta-n": "hyper-n"}
+_DEFAULTS: dict[str, Any] = {
+    "pep": _PEP,
+    "pep-jeffreys": {**_PEP, "baseline": "jeffreys"},
+    "intrinsic": _INTRINSIC,
+    "ep": {**_INTRINSIC, "subsets": 200},
+    "pcep": _DR,
+    **{f"dr-pep{ending}": {**_DR, "delta": delta} for ending, delta in _POWERS.items()},
+    **{f"cr-pep{ending}": {**_CR, "delta": delta} for ending, delta in _POWERS.items()},
+    "g": {"g": None},
+    "hyper-g": {"a": 3, "scale": 1},
+    "hyper-g-n": {"a": 3, "scale": "n"},
+    **{name: {} for name in ("benchmark", "zellner-siow", "robust", "eb-local", "bic", "aic")},
+}
+_PRIORS = {name: partial(priors.NAMED[name], **given) for name, given in _DEFAULTS.items()}
+_MODEL_PRIORS: dict[str, Any] = {
+    "beta-binomial": partial(model_priors.BetaBinomial, a=1, b=1, max_size=None),
+    "bernoulli": partial(model_priors.Bernoulli, probability=0.5, others=None, max_size=None),
+    "uniform": partial(model_priors.Uniform, max_size=None),
+}
+
+
+def upgrade(document: dict[str, Any], groups: dict[str, Arrays]) -> None:
+    """Change the contents in place."""
+    for key, makers in (("prior", _PRIORS), ("model_prior", _MODEL_PRIORS)):
+        document[key] = prior_text(from_text(key, document[key], makers))
+    document["labels"] = None
+    if rows := groups.get("rows"):
+        # `weights` held the trials, or else the exposures.
+        sizes, ones = rows["weights"], np.ones(len(rows["y"]))
+        if document["family"] == "poisson":
+            rows |= {"weights": ones, "trials": ones, "offset": np.log(sizes)}
+        else:
+            rows |= {"weights": ones, "trials": sizes}
