@@ -3,24 +3,19 @@
 from __future__ import annotations
 
 import ast
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from pepbayes.errors import DataError, FormulaError, suggestion
+from pepbayes.formula.syntax import too_deep
 from pepbayes.formula.transforms import ELEMENTWISE, STATEFUL, OutsideRange, State
+from pepbayes.formula.trees import called, constant, expression_tree, is_name, quote, unquote
 from pepbayes.io.table import Column, Labels, Rows, match_levels, relabel
 
-NAME = r"(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*"
-QUOTED = r"""`(?:[^`]|``)+`|"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
-_TOKEN = re.compile(rf"{QUOTED}|(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|{NAME}|!=|%%|%in%|[\^&|!#]")
-_PLAIN = re.compile(NAME)
-_SPELLINGS = {"^": "**", "%%": "%", "%in%": " in ", "&": " and ", "|": " or ", "!": " not "}
-_SPELLINGS |= {word: word for word in ("and", "or", "not", "in", "True", "False", "None")}
-_SPELLINGS |= {"TRUE": "True", "FALSE": "False", "np.pi": repr(np.pi), "np.e": repr(np.e), "#": "?"}
 _OPERATORS: dict[type, Callable[..., Any]] = {
     **{ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide},
     **{ast.Pow: np.power, ast.Mod: np.mod, ast.FloorDiv: np.floor_divide},
@@ -58,25 +53,23 @@ class Expression:
 
     @staticmethod
     def of_column(name: str) -> Expression:
-        text = _quote(name)
+        text = quote(name)
         return Expression(text, text, (name,))
 
     @staticmethod
     def parse(text: str) -> Expression:
         """Refuses all but columns, constants, arithmetic, comparisons and the listed functions."""
         text = text.strip()
-        if _PLAIN.fullmatch(text):
+        if is_name(text):
             return Expression.of_column(text)
         try:
-            tree = _syntax_tree(text)
+            tree = expression_tree(text)
             if isinstance(tree, ast.Name):
-                return Expression.of_column(_unquote(tree.id))
+                return Expression.of_column(unquote(tree.id))
             variables = tuple(dict.fromkeys(_check(_subject(tree), text)))
             key = ast.unparse(tree)
-        except (SyntaxError, RecursionError, MemoryError, UnicodeError):
-            raise FormulaError(
-                f"Cannot understand {text!r}. A name with spaces or signs goes between backticks."
-            ) from None
+        except RecursionError:
+            raise too_deep(text) from None
         if not variables:
             raise FormulaError(f"{text!r} uses no column of the data.")
         return Expression(key, text, variables, tree)
@@ -91,7 +84,7 @@ class Expression:
     def state_count(self) -> int:
         """How many of its calls learn from the data."""
         nodes = () if self.tree is None else ast.walk(_subject(self.tree))
-        return sum(isinstance(node, ast.Call) and _called(node) in STATEFUL for node in nodes)
+        return sum(isinstance(node, ast.Call) and called(node) in STATEFUL for node in nodes)
 
     def evaluate(self, rows: Rows, states: list[State]) -> Column:
         """Labels, or finite numbers (n,) or (n, k). An empty `states` is filled from these rows."""
@@ -124,6 +117,8 @@ class Expression:
                 f"{self.name!r} has no value in {rows.first(error.where)}: {error}. Fit it with a "
                 "wider lower_bound and upper_bound, or with extrapolation='extend'."
             ) from None
+        except RecursionError:
+            raise too_deep(self.text) from None
         except DataError:
             raise
         except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
@@ -138,83 +133,30 @@ class Expression:
         return np.asarray(value, float)
 
 
-def constant(node: ast.expr) -> Any:
-    """The value of a literal, which may be R's c(...)."""
-    if isinstance(node, ast.Call) and _called(node) == "c" and not node.keywords:
-        return [ast.literal_eval(item) for item in node.args]
-    return ast.literal_eval(node)
-
-
-def _quote(name: str) -> str:
-    plain = _PLAIN.fullmatch(name) and name not in _SPELLINGS
-    return name if plain else f"`{name.replace('`', '``')}`"
-
-
-def _unquote(text: str) -> str:
-    return text[1:-1].replace("``", "`") if text.startswith("`") else text
-
-
-def _syntax_tree(text: str) -> ast.expr:
-    # Names are masked while Python parses: they may hold dots or spaces, or be its keywords.
-    names: dict[str, str] = {}
-
-    def mask(match: re.Match[str]) -> str:
-        token = match[0]
-        if token in _SPELLINGS or not (token[0] == "`" or _PLAIN.fullmatch(token)):
-            return _SPELLINGS.get(token, token)
-        names[alias := f"_{len(names)}"] = _quote(_unquote(token))
-        return f" {alias} "
-
-    tree = ast.parse(f"({_TOKEN.sub(mask, text)})", mode="eval").body
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Name):
-            node.id = names.get(node.id, node.id)
-        elif isinstance(node, ast.keyword) and node.arg:
-            node.arg = names.get(node.arg, node.arg)
-    return tree
-
-
-def _called(call: ast.Call) -> str:
-    return call.func.id if isinstance(call.func, ast.Name) else ast.unparse(call.func)
-
-
 def _subject(tree: ast.expr) -> ast.expr:
     """What C(...) turns into a factor; its other arguments are only ever read as constants."""
-    if isinstance(tree, ast.Call) and _called(tree) in FACTOR_CALLS and tree.args:
+    if isinstance(tree, ast.Call) and called(tree) in FACTOR_CALLS and tree.args:
         return tree.args[0]
     return tree
 
 
 def _check(node: ast.expr, text: str) -> Iterator[str]:
-    """Yield the columns that a tree uses, and refuse whatever is not on the allowlist."""
+    """Yield the columns that a tree uses, and refuse a function that is not on the allowlist."""
     match node:
         case ast.Name():
-            yield _unquote(node.id)
-            return
-        case ast.Constant(value=str() | int() | float() | None):
-            return
-        case ast.BinOp() if type(node.op) in _OPERATORS:
-            parts = [node.left, node.right]
-        case ast.UnaryOp() if type(node.op) in _OPERATORS:
-            parts = [node.operand]
-        case ast.Compare(ops=[operator]) if type(operator) in _OPERATORS:
-            parts = [node.left, *node.comparators]
-        case ast.BoolOp():
-            parts = node.values
-        case ast.List() | ast.Tuple():
-            parts = node.elts
-        case ast.Call() if all(option.arg for option in node.keywords):
-            if (name := _called(node)) not in (*_FUNCTIONS, "c"):
-                advice = _ADVICE.get(name) or suggestion(name, _FUNCTIONS)
-                raise FormulaError(f"{name}() is not supported in {text!r}.{advice}")
-            parts = [*node.args, *(option.value for option in node.keywords)]
-        case _:
-            raise FormulaError(
-                f"{text!r} is not supported: an expression can hold only columns, constants, "
-                "arithmetic, single comparisons and the documented functions."
-            )
-    for part in parts:
+            yield unquote(node.id)
+        case ast.Call() if (name := called(node)) not in (*_FUNCTIONS, "c"):
+            advice = _ADVICE.get(name) or suggestion(name, _FUNCTIONS)
+            raise FormulaError(f"{name}() is not supported in {text!r}.{advice}")
+    for part in _parts(node):
         yield from _check(part, text)
+
+
+def _parts(node: ast.expr) -> list[ast.expr]:
+    """The operands or arguments, in order of evaluation."""
+    if isinstance(node, ast.Call):
+        return [*node.args, *(option.value for option in node.keywords)]
+    return [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
 
 
 def _whole_as(kind: type, value: Any) -> Any:
@@ -232,18 +174,17 @@ class _Interpreter:
     def value(self, node: ast.expr) -> Any:
         match node:
             case ast.Name():
-                return self.rows.column(_unquote(node.id))
+                return self.rows.column(unquote(node.id))
             case ast.BinOp():
                 return self.apply(node.op, node.left, node.right)
             case ast.UnaryOp():
                 return self.apply(node.op, node.operand)
-            case ast.BoolOp(values=[left, *others]):
-                right = others[0] if len(others) == 1 else ast.BoolOp(node.op, others)
-                return self.apply(node.op, left, right)
+            case ast.BoolOp():
+                return reduce(partial(self.operate, node.op), map(self.numbers, node.values))
             case ast.Compare():
                 return self.compare(node.ops[0], node.left, node.comparators[0])
-            case ast.Call() if _called(node) != "c":
-                return self.call(_called(node), node)
+            case ast.Call() if called(node) != "c":
+                return self.call(called(node), node)
         return constant(node)
 
     def numbers(self, node: ast.expr) -> Any:
@@ -251,7 +192,7 @@ class _Interpreter:
 
     def as_numbers(self, node: ast.expr, value: Any) -> Any:
         if isinstance(value, Labels):
-            value = self.rows.numbers(_unquote(ast.unparse(node)), value)
+            value = self.rows.numbers(unquote(ast.unparse(node)), value)
         return value.astype(float, copy=False) if isinstance(value, np.ndarray) else value
 
     def apply(self, operator: ast.AST, *operands: ast.expr) -> Any:

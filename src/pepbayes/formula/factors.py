@@ -12,8 +12,9 @@ import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.errors import DataError, FormulaError, TooLargeError, listing, suggestion
-from pepbayes.formula.expressions import Expression, constant
+from pepbayes.formula.expressions import Expression
 from pepbayes.formula.transforms import State
+from pepbayes.formula.trees import constant
 from pepbayes.io.settings import option
 from pepbayes.io.table import Column, Labels, Level, Rows, as_labels, match_levels, number_in
 
