@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+import ast
 import copy
 import math
 from typing import TYPE_CHECKING, Any, get_args
 
 from pepbayes.design.design import Family
+from pepbayes.design.migration import from_version_1
 from pepbayes.design.response import Response
 from pepbayes.errors import DataError
 from pepbayes.formula.blocks import Block
 from pepbayes.formula.expressions import Expression
 from pepbayes.formula.factors import Factor
-from pepbayes.formula.transforms import STATE_KEYS, STATE_LISTS
+from pepbayes.formula.transforms import STATE_KEYS, STATE_LISTS, State
 from pepbayes.io.table import Level
 
 if TYPE_CHECKING:
     from pepbayes.design.encoder import Encoder
 
-VERSION = 1
+VERSION = 2
 
 
 def encoder_to_dict(encoder: Encoder) -> dict[str, Any]:
@@ -40,7 +42,9 @@ def encoder_fields(saved: Any) -> dict[str, Any]:
     """The checked fields of the encoder that `saved` describes."""
     try:
         version = _typed(_typed(saved, dict)["version"], int)
-        _require(version == VERSION, f"its version is {version}; upgrade pepbayes to read it")
+        _require(1 <= version <= VERSION, f"its version is {version}; upgrade pepbayes to read it")
+        if version == 1:
+            saved = from_version_1(saved)
         parts = tuple(map(_load_factor, _typed(saved["response"], list)))
         offsets = tuple(map(_load_factor, _typed(saved["offsets"], list)))
         weights = None if saved["weights"] is None else _load_factor(saved["weights"])
@@ -85,12 +89,9 @@ def _save_block(block: Block) -> dict[str, Any]:
 def _load_factor(saved: Any) -> Factor:
     expression = Expression.parse(_typed(_typed(saved, dict)["expression"], str))
     states = [_typed(state, dict) for state in _typed(saved.get("states", []), list)]
-    _require(
-        len(states) == expression.state_count and all(set(state) in STATE_KEYS for state in states),
-        "a transformation lacks its state",
-    )
-    for key, value in (pair for state in states for pair in state.items()):
-        _numbers(value if key in STATE_LISTS else [value])
+    _require(len(states) == expression.state_count, "a transformation lacks its state")
+    for node, state in zip(expression.stateful_nodes, states, strict=True):
+        _check_state(node, state)
     basis, baseline = _typed(saved.get("basis", 0), int), _typed(saved.get("baseline", 0), int)
     _require(0 <= basis <= 10_000, "wrong basis")
     if "levels" not in saved:
@@ -102,6 +103,16 @@ def _load_factor(saved: Any) -> Factor:
         contrasts[_typed(label, str)] = _numbers(values)
         _require(len(values) == len(levels), "wrong contrasts")
     return Factor(expression, copy.deepcopy(states), 0, levels, baseline, contrasts or None)
+
+
+def _check_state(node: ast.expr, state: State) -> None:
+    if isinstance(node, ast.Compare):
+        levels = [_typed(level, Level) for level in _typed(state["levels"], list)]
+        _require(len(set(levels)) == len(levels), "wrong levels")
+        return
+    _require(set(state) in STATE_KEYS, "a transformation lacks its state")
+    for key, value in state.items():
+        _numbers(value if key in STATE_LISTS else [value])
 
 
 def _load_block(saved: Any) -> Block:

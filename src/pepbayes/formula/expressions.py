@@ -6,15 +6,26 @@ import ast
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from pepbayes.core.arrays import Floats
 from pepbayes.errors import DataError, FormulaError, suggestion
+from pepbayes.formula.levels import code_levels, find_levels
 from pepbayes.formula.syntax import too_deep
 from pepbayes.formula.transforms import ELEMENTWISE, STATEFUL, OutsideRange, State
 from pepbayes.formula.trees import called, constant, expression_tree, is_name, quote, unquote
-from pepbayes.io.table import Column, Labels, Rows, match_levels, relabel
+from pepbayes.io.table import (
+    Column,
+    Labels,
+    Level,
+    Rows,
+    as_labels,
+    match_levels,
+    number_in,
+    relabel,
+)
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     **{ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide},
@@ -81,10 +92,13 @@ class Expression:
         return tree if isinstance(tree, ast.Call) and _subject(tree) is not tree else None
 
     @property
+    def stateful_nodes(self) -> list[ast.expr]:
+        """The calls and comparisons that learn from the data, in the order of their states."""
+        return [] if self.tree is None else list(_stateful_nodes(_subject(self.tree)))
+
+    @property
     def state_count(self) -> int:
-        """How many of its calls learn from the data."""
-        nodes = () if self.tree is None else ast.walk(_subject(self.tree))
-        return sum(isinstance(node, ast.Call) and called(node) in STATEFUL for node in nodes)
+        return len(self.stateful_nodes)
 
     def evaluate(self, rows: Rows, states: list[State]) -> Column:
         """Labels, or finite numbers (n,) or (n, k). An empty `states` is filled from these rows."""
@@ -112,6 +126,8 @@ class Expression:
         try:
             with np.errstate(all="ignore"):
                 value = _Interpreter(rows, states).value(tree)
+        except _NotFinite as error:
+            value = error.values
         except OutsideRange as error:
             raise DataError(
                 f"{self.name!r} has no value in {rows.first(error.where)}: {error}. Fit it with a "
@@ -119,7 +135,7 @@ class Expression:
             ) from None
         except RecursionError:
             raise too_deep(self.text) from None
-        except DataError:
+        except (DataError, FormulaError):
             raise
         except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
             reason = str(error).split("() ", 1)[-1].rstrip(".")
@@ -131,6 +147,17 @@ class Expression:
         if value.dtype == bool and value.ndim == 1:
             return Labels(value.astype(np.int8), [False, True]).used()
         return np.asarray(value, float)
+
+
+Product: TypeAlias = tuple[Expression, ...]  # the factors of a term, as written
+
+
+def term_name(product: Product) -> str:
+    return ":".join(expression.name for expression in product)
+
+
+def _name(node: ast.expr) -> str:
+    return unquote(ast.unparse(node))
 
 
 def _subject(tree: ast.expr) -> ast.expr:
@@ -159,17 +186,42 @@ def _parts(node: ast.expr) -> list[ast.expr]:
     return [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
 
 
+def _stateful_nodes(node: ast.expr) -> Iterator[ast.expr]:
+    for part in _parts(node):
+        yield from _stateful_nodes(part)
+    if _is_match(node) or (isinstance(node, ast.Call) and called(node) in STATEFUL):
+        yield node
+
+
+def _is_match(node: ast.expr) -> bool:
+    """Whether this is ==, != or %in%, which compare levels as well as numbers."""
+    return isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In)
+
+
 def _whole_as(kind: type, value: Any) -> Any:
     """A single whole number in the given type, however it was written or calculated."""
     number = isinstance(value, int | float) and not isinstance(value, bool)
     return kind(value) if number and value % 1 == 0 else value
 
 
+class _NotFinite(Exception):
+    """Values to report with their own rows, before a centre or a knot spreads them to the rest."""
+
+    def __init__(self, values: Floats) -> None:
+        self.values = values
+
+
 class _Interpreter:
-    """Calculates a checked tree. Calls that learn from the data take their states in order."""
+    """Calculates a checked tree. Whatever learns from the data takes its state in order."""
 
     def __init__(self, rows: Rows, states: list[State]) -> None:
-        self.rows, self.states, self.fitting, self.calls = rows, states, not states, 0
+        self.rows, self.states, self.fitting, self.taken = rows, states, not states, 0
+
+    def next_state(self) -> State:
+        if self.fitting:
+            self.states.append({})
+        self.taken += 1
+        return self.states[self.taken - 1]
 
     def value(self, node: ast.expr) -> Any:
         match node:
@@ -181,8 +233,8 @@ class _Interpreter:
                 return self.apply(node.op, node.operand)
             case ast.BoolOp():
                 return reduce(partial(self.operate, node.op), map(self.numbers, node.values))
-            case ast.Compare():
-                return self.compare(node.ops[0], node.left, node.comparators[0])
+            case ast.Compare(left, [operator], [right]):
+                return (self.compare if _is_match(node) else self.apply)(operator, left, right)
             case ast.Call() if called(node) != "c":
                 return self.call(called(node), node)
         return constant(node)
@@ -192,7 +244,7 @@ class _Interpreter:
 
     def as_numbers(self, node: ast.expr, value: Any) -> Any:
         if isinstance(value, Labels):
-            value = self.rows.numbers(unquote(ast.unparse(node)), value)
+            value = self.rows.numbers(_name(node), value)
         return value.astype(float, copy=False) if isinstance(value, np.ndarray) else value
 
     def apply(self, operator: ast.AST, *operands: ast.expr) -> Any:
@@ -210,20 +262,40 @@ class _Interpreter:
         return result
 
     def compare(self, operator: ast.cmpop, left: ast.expr, right: ast.expr) -> Any:
-        if isinstance(left, ast.Constant) and isinstance(operator, ast.Eq | ast.NotEq):
-            left, right = right, left
+        """==, != or %in%. Its state holds the levels compared, or none for numbers."""
         values, other = self.value(left), self.value(right)
-        wanted = list(other) if isinstance(other, list | tuple) else [other]
-        equality = isinstance(operator, ast.Eq | ast.NotEq) and isinstance(other, str)
-        if not (equality or isinstance(operator, ast.In)):
+        membership = isinstance(operator, ast.In)
+        if np.isscalar(values) and not membership:
+            left, right, values, other = right, left, other, values
+        items = other if membership and isinstance(other, list | tuple) else [other]
+        wanted = [each.item() if isinstance(each, np.generic) else each for each in items]
+        text = any(isinstance(each, str) for each in wanted)
+        state = self.next_state()
+        if self.fitting:
+            state["levels"] = self.levels_compared(left, values, wanted)
+        if levels := state["levels"]:
+            codes = code_levels(_name(left), as_labels(values), levels, self.rows)
+            found = np.isin(codes, find_levels(_name(left), wanted, levels))
+        elif text and isinstance(values, Labels):
+            found = (match_levels(values.levels, wanted) >= 0)[values.codes]
+        elif text or membership:
+            found = np.isin(self.as_numbers(left, values), np.array(wanted, float))
+        else:
             return self.operate(
                 operator, self.as_numbers(left, values), self.as_numbers(right, other)
             )
-        if isinstance(values, Labels) and any(isinstance(each, str) for each in wanted):
-            found = (match_levels(values.levels, wanted) >= 0)[values.codes]
-        else:
-            found = np.isin(self.as_numbers(left, values), np.array(wanted, float))
         return ~found if isinstance(operator, ast.NotEq) else found
+
+    def levels_compared(self, node: ast.expr, values: Any, wanted: list[Any]) -> list[Level]:
+        """The levels of a column that is compared with constants; none for numbers."""
+        words = [each for each in wanted if isinstance(each, str)]
+        if not isinstance(values, Labels):
+            if word := next((repr(each) for each in words if number_in(each.strip()) is None), ""):
+                raise ValueError(f"{_name(node)!r} holds numbers, so it has no level {word}")
+            return []
+        if not words:
+            self.as_numbers(node, values)  # a stray word among numbers is not a level
+        return list(values.levels) if words or all(map(np.isscalar, wanted)) else []
 
     def call(self, name: str, node: ast.Call) -> Any:
         if name in ("I", "lower"):
@@ -246,8 +318,5 @@ class _Interpreter:
         if not values or np.shape(values[0]) != (len(self.rows),):
             raise ValueError(f"{name} takes one column, then its options")
         if not np.isfinite(values[0]).all():
-            return values[0]  # reported with its own row, before it spreads to the others
-        if self.fitting:
-            self.states.append({})
-        self.calls += 1
-        return STATEFUL[name](self.states[self.calls - 1], *values, **options)
+            raise _NotFinite(values[0])
+        return STATEFUL[name](self.next_state(), *values, **options)

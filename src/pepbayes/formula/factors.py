@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.arrays import Floats
 from pepbayes.errors import DataError, FormulaError, TooLargeError, listing, suggestion
 from pepbayes.formula.expressions import Expression
+from pepbayes.formula.levels import code_levels
 from pepbayes.formula.transforms import State
 from pepbayes.formula.trees import constant
 from pepbayes.io.settings import option
@@ -136,18 +137,6 @@ def is_categorical(name: str, column: Column, rows: Rows) -> bool:
             f"C({name}) if the column is a factor."
         )
     return True
-
-
-def code_levels(name: str, labels: Labels, known: list[Level], rows: Rows) -> Ints:
-    """Each row's position among the levels of the fit; any other level is refused."""
-    codes = match_levels(labels.levels, known)[labels.codes]
-    if (unseen := codes < 0).any():
-        level = labels.levels[labels.codes[np.argmax(unseen)]]
-        raise DataError(
-            f"{name!r} has the level {level!r} in {rows.first(unseen)}, which the fit has not "
-            f"seen.{suggestion(str(level), map(str, known))} Its levels are {listing(known)}."
-        )
-    return codes
 
 
 def refuse_lookalikes(expression: Expression, levels: list[Level]) -> None:

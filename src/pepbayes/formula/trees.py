@@ -22,7 +22,7 @@ _CONSTANTS: dict[str, Any] = {
     **{"TRUE": True, "FALSE": False, "True": True, "False": False, "None": None},
     **{"np.pi": math.pi, "np.e": math.e},
 }
-_RESERVED = {*_CONSTANTS, "and", "or", "not", "in"}
+RESERVED = {*_CONSTANTS, "and", "or", "not", "in"}
 _PREFIX = {"-": ast.USub(), "+": ast.UAdd(), "!": ast.Not(), "not": ast.Not()}
 _ARITHMETIC = {
     **{"+": ast.Add(), "-": ast.Sub(), "*": ast.Mult(), "/": ast.Div()},
@@ -50,7 +50,7 @@ def is_name(text: str) -> bool:
 
 def quote(name: str) -> str:
     """A column's name as an expression spells it."""
-    plain = is_name(name) and name not in _RESERVED
+    plain = is_name(name) and name not in RESERVED
     return name if plain else f"`{name.replace('`', '``')}`"
 
 
