@@ -22,17 +22,17 @@ from pepbayes.design.response import (
     fit_response,
     unexposed,
 )
-from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
+from pepbayes.errors import DataError, FormulaError, OptionError, listing
 from pepbayes.families.events import reads_as_event
 from pepbayes.formula.blocks import Block, fill_blocks, fit_blocks
 from pepbayes.formula.expressions import Expression
 from pepbayes.formula.factors import Factor
+from pepbayes.formula.limits import check_design_size
 from pepbayes.formula.parsing import Formula, Product, variables_of
 from pepbayes.io.settings import option
 from pepbayes.io.table import Rows, Table, values_by_row
 from pepbayes.space.terms import Term
 
-MOST_VALUES = 2_000_000_000  # in a design matrix: 16 GB
 _UNIT = "id|case|pat|patient|subj|subject|participant|respondent|person|record|row|obs|serial"
 # Names of identifiers, if their whole numbers all differ; and weaker ones, if they count the rows.
 _ROW_LABEL = re.compile(
@@ -256,11 +256,7 @@ def _design(
     counts = request.family == "poisson" or trials is not None
     blocks = tuple(fit_blocks(products, rows, notes, set(formula.tokens) if counts else ()))
     terms, columns = describe_blocks(blocks)
-    if len(rows) * len(columns) > MOST_VALUES:
-        raise TooLargeError(
-            f"The design has {len(rows):,} rows and {len(columns):,} columns; the limit is "
-            f"{MOST_VALUES:,} values."
-        )
+    check_design_size(len(rows), len(columns))
     x = fill_blocks(blocks, rows)
     _refuse_constants(x, terms, columns)
     _refuse_row_numbers(x, columns, formula, rows.table)

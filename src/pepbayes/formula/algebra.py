@@ -8,11 +8,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from pepbayes.errors import FormulaError, listing, suggestion
-from pepbayes.formula.expressions import Expression
+from pepbayes.formula.expressions import Expression, Product, term_name
 from pepbayes.formula.limits import MOST_TERMS, check_term_count
 from pepbayes.formula.syntax import Node
 
-Product: TypeAlias = tuple[Expression, ...]  # the factors of a term, as written
 Operand: TypeAlias = Expression | str  # a factor, ".", "1" or "offset"
 _Term: TypeAlias = tuple[int, ...]  # factors, numbered in order of first appearance
 _Terms: TypeAlias = dict[_Term, _Term]  # an ordered set: from sorted factors to those written
@@ -27,10 +26,6 @@ def expand(tree: Node, operands: Mapping[int, Operand], dot: Sequence[str]) -> l
     expansion.count(tree)
     terms = sorted(expansion.terms(tree, added=True).values(), key=len)
     return list(map(expansion.product, terms))
-
-
-def term_name(product: Product) -> str:
-    return ":".join(expression.name for expression in product)
 
 
 def steps(tree: Node) -> tuple[Node, list[tuple[str, Node]]]:

@@ -12,10 +12,11 @@ import numpy as np
 
 from pepbayes.core.arrays import Floats
 from pepbayes.core.span import new_directions
-from pepbayes.errors import DataError, TooLargeError
+from pepbayes.errors import DataError
 from pepbayes.formula.expressions import Expression
-from pepbayes.formula.factors import MOST_LEVELS, Factor, fit_factor
-from pepbayes.formula.parsing import Product, term_name
+from pepbayes.formula.factors import Factor, fit_factor
+from pepbayes.formula.limits import check_design_size, check_sizes, check_term_width
+from pepbayes.formula.parsing import Product
 from pepbayes.io.table import Rows
 
 
@@ -72,13 +73,13 @@ def fit_blocks(
     terms: Sequence[Product], rows: Rows, notes: list[str], groups: Collection[object]
 ) -> list[Block]:
     """Decide each term's columns, lower orders first. `groups` may have a level for each row."""
-    fitted: dict[Expression, Factor] = {}
+    check_design_size(len(rows), len(terms))
+    expressions = dict.fromkeys(itertools.chain.from_iterable(terms))
+    fitted = {each: fit_factor(each, rows, each in groups) for each in expressions}
+    check_sizes(terms, {each: len(f.labels(False)) for each, f in fitted.items()}, len(rows))
     blocks = []
     alike: dict[frozenset[Expression], list[Block]] = {}  # by the numeric factors that they have
     for term in terms:
-        for expression in term:
-            if expression not in fitted:
-                fitted[expression] = fit_factor(expression, rows, expression in groups)
         factors = tuple([fitted[expression] for expression in term])
         numeric = frozenset([factor.expression for factor in factors if not factor.levels])
         earlier = alike.setdefault(numeric, [])
@@ -87,11 +88,7 @@ def fit_blocks(
             [bool(f.levels) and not _spanned(set(term) - {f.expression}, earlier) for f in factors]
         )
         widths = [len(f.labels(every)) for f, every in zip(factors, every_level, strict=True)]
-        if math.prod(widths) > MOST_LEVELS:
-            raise TooLargeError(
-                f"{term_name(term)!r} has {math.prod(widths):,} columns; the limit for one term "
-                f"is {MOST_LEVELS:,}."
-            )
+        check_term_width(term, math.prod(widths))
         columns = [picks[::-1] for picks in itertools.product(*map(range, widths[::-1]))]
         block = Block(factors, every_level, columns)
         if len(factors) - len(numeric) > 1:

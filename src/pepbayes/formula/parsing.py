@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from pepbayes.errors import FormulaError
 from pepbayes.formula import algebra, syntax
-from pepbayes.formula.algebra import Operand, Product, term_name
-from pepbayes.formula.expressions import Expression
+from pepbayes.formula.algebra import Operand
+from pepbayes.formula.expressions import Expression, Product, term_name
 from pepbayes.formula.syntax import Node
 
 __all__ = ["Formula", "Product", "formula_columns", "term_name", "variables_of"]

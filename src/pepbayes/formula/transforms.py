@@ -97,6 +97,8 @@ def _spline(
         upper = float(x.max() if upper_bound is None else upper_bound)
         without_knots = {"bs": degree, "cr": 1, "cc": 0}[kind]
         inner = _inner_knots(x, df, knots, without_knots, lower, upper)
+        if (width := len(inner) + without_knots) > MOST_BASIS_COLUMNS:
+            raise ValueError(f"the knots give {width:,} columns, of at most {MOST_BASIS_COLUMNS}")
         state.update(lower=lower, upper=upper, knots=inner)
     lower, upper = state["lower"], state["upper"]
     if extrapolation == "raise" and (outside := (x < lower) | (x > upper)).any():
