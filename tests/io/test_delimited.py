@@ -171,7 +171,7 @@ def test_a_stray_cell_is_cited_by_the_row_of_the_file(read, row):
     lines = [f"{i % 7},5;{i},25;{i % 3}" for i in range(160)]
     lines[0], lines[row - 1] = "", "1;12 kg;1"
     frame = read("\n".join(["y;x;z", *lines]))
-    assert len(build_design("y ~ z", frame).y) == 159
+    assert len(build_design("y ~ z", frame).x) == 159
     with pytest.raises(DataError, match=f"row {row} has '12 kg'"):
         build_design("y ~ .", frame)
 

@@ -16,19 +16,19 @@ from pepbayes.core.checks import picked
 from pepbayes.design.design import Design
 from pepbayes.design.encoder import Encoder
 from pepbayes.design.response import ResponseEncoder, complete_rows, unexposed
-from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
+from pepbayes.errors import DataError, FormulaError, OptionError, listing
 from pepbayes.families.base import Family, Response, fit_numbers
 from pepbayes.families.events import reads_as_event
 from pepbayes.formula.blocks import Block, fill_blocks, fit_blocks
 from pepbayes.formula.expressions import Expression
 from pepbayes.formula.factors import Factor
+from pepbayes.formula.limits import check_design_size
 from pepbayes.formula.parsing import Formula, Product, variables_of
 from pepbayes.io.settings import option
 from pepbayes.io.table import Rows, Table, values_by_row
 from pepbayes.options import Model
 from pepbayes.space.terms import Term
 
-MOST_VALUES = 2_000_000_000  # in a design matrix: 16 GB
 _UNIT = "id|case|pat|patient|subj|subject|participant|respondent|person|record|row|obs|serial"
 # Names of identifiers, if their whole numbers all differ; and weaker ones, if they count the rows.
 _ROW_LABEL = re.compile(
@@ -226,11 +226,7 @@ def _design(
     counts = family.has_exposure or len(parts) > 1
     blocks = tuple(fit_blocks(products, rows, notes, set(formula.tokens) if counts else ()))
     terms, columns = describe_blocks(blocks)
-    if len(rows) * len(columns) > MOST_VALUES:
-        raise TooLargeError(
-            f"The design has {len(rows):,} rows and {len(columns):,} columns; the limit is "
-            f"{MOST_VALUES:,} values."
-        )
+    check_design_size(len(rows), len(columns))
     x = fill_blocks(blocks, rows)
     _refuse_constants(x, terms, columns)
     _refuse_row_numbers(x, columns, formula, rows.table)
