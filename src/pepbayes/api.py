@@ -7,7 +7,6 @@ from concurrent.futures import Executor
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pepbayes import families
@@ -58,19 +57,19 @@ def select(
     """
     space, settings = picked(Space, options), picked(Settings, options)
     job = Job(settings, Workers(settings.threads, executor), progress)
-    chosen, over_models = _prior(prior, family), model_priors.resolve(model_prior)
+    chosen, over_models = _prior(prior), model_priors.resolve(model_prior)
+    model = picked(Model, options)
     design = build_design(formula, data, family, **options)
     kept = find_terms(design.terms, () if space.keep is None else space.keep)
     with announce_compilation(progress):
-        analysis = Analysis.of(design, chosen, over_models, kept, space.heredity, settings)
+        analysis = Analysis.of(design, model, chosen, over_models, kept, space.heredity, settings)
         if (path := settings.checkpoint) is not None:
             job = replace(job, checkpoint=Checkpoint(path, analysis.fingerprint(settings)))
         return Fit(analysis, search(analysis.evidence, job), job)
 
 
-def _prior(prior: str | Prior | None, family: str) -> Prior:
-    default = families.resolve(family).default_prior
-    return coefficient_priors.resolve(default if prior is None else prior)
+def _prior(prior: str | Prior | None) -> Prior:
+    return coefficient_priors.resolve(Coefficients.prior if prior is None else prior)
 
 
 @accepts(Model, Seed)
@@ -90,15 +89,16 @@ def bayes_factor(
     and the options are `seed` and the fields of `pb.options.Model`.
     """
     settings = picked(Settings, options | {"method": "enumerate"})
-    chosen = _prior(prior, family)
+    chosen, model = _prior(prior), picked(Model, options)
     design, kept = nested_design(full, reduced, data, family, **options)
     with announce_compilation(progress):
         joined = _with_one_free_term(design, kept)
-        analysis = Analysis.of(joined, chosen, model_priors.Uniform(), kept, False, settings)
+        analysis = Analysis.of(joined, model, chosen, model_priors.Uniform(), kept, False, settings)
         found = search(analysis.evidence, Job(settings, progress=progress))
-        larger = np.flatnonzero((found.models >= 0).any(axis=1)).item()
-        k, k0 = 1 + len(design.columns), analysis.space.reference_width
+        larger = int((found.models >= 0).any(axis=1).argmax())
+        k, k0 = 1 + len(analysis.space.columns), analysis.space.reference_width
         rss_ratio, effect = analysis.evidence.rss_ratio(found.models[larger]), None
+        published = analysis.evidence.published_log_bf(found.models[larger])
         if rss_ratio is not None and not uses_training_rows(chosen):
             from pepbayes.theory import detectable_effect
 
@@ -116,7 +116,14 @@ def bayes_factor(
         found.log_bf_error[larger].item(),
         rss_ratio,
         effect,
-        [*analysis.notes, *found.notes],
+        analysis.family.dispersion,
+        analysis.sample_size,
+        published,
+        [
+            *analysis.notes,
+            *found.notes,
+            *nested.disagreement(analysis.family, k - k0, found.log_bf[larger], published),
+        ],
     )
 
 
@@ -124,7 +131,9 @@ def _with_one_free_term(design: Design, kept: Sequence[int]) -> Design:
     """The terms after the kept ones as a single term, so that the space has just two models."""
     added = design.terms[len(kept) :]
     name = " + ".join(term.name for term in added)
-    joined = Term(name, range(added[0].columns.start, len(design.columns)), frozenset([name]))
+    joined = Term(
+        name, range(added[0].columns.start, len(design.columns)), frozenset([name]), added
+    )
     return replace(design, terms=(*design.terms[: len(kept)], joined))
 
 
@@ -142,10 +151,11 @@ def compare_priors(
     the fits' notes.
 
     Args:
-        priors: Two or more; by default a spread of those that the family has.
+        priors: Two or more; by default `staged-pep`, then a spread of those that the family has.
         options: Passed on to `select`.
     """
-    given = families.resolve(family).compared_priors if priors is None else priors
+    usual = (Coefficients.prior, *families.resolve(family).compared_priors)
+    given = usual if priors is None else priors
     resolved = map(coefficient_priors.resolve, [given] if isinstance(given, str | Prior) else given)
     chosen = {coefficient_priors.describe(prior): prior for prior in resolved}
     if len(chosen) < 2:

@@ -45,13 +45,30 @@ class Model:
     event: Label | None = None
     """The label of a binary response that counts as a success."""
 
+    frequencies: Column | None = None
+    """How many cases each row stands for, given as weights are."""
+
+    dispersion: float | None = None
+    """The extra variance, alpha, of counts or grouped trials; by default it is estimated."""
+
+    sample_size: float | Literal["rows"] | None = None
+    """N in the prior, outside linear models: a number or rows; by default the trials or events."""
+
+    def __post_init__(self) -> None:
+        if self.dispersion is not None and self.dispersion != 0:
+            check_number("dispersion", self.dispersion, above=1e-12)
+        if isinstance(self.sample_size, str):
+            check_choice("sample_size", self.sample_size, ("rows",))
+        elif self.sample_size is not None:
+            check_number("sample_size", self.sample_size, above=0.999, below=1e15)
+
 
 @dataclass(frozen=True)
 class Coefficients:
     """The prior within a model."""
 
-    prior: PriorLike | None = None
-    """The prior on coefficients, such as intrinsic or 'pep(delta=50)'; by default the family's."""
+    prior: PriorLike = "staged-pep"
+    """The prior on coefficients, such as pep, intrinsic or 'pep(delta=50)'."""
 
 
 @dataclass(frozen=True)

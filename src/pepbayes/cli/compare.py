@@ -41,6 +41,7 @@ def compare(
             of those that the family has.
     """
     from pepbayes.cli import tables
+    from pepbayes.results.selection import json_ready
 
     options.check_one_format(json, format)
     check_outputs([output], [file])
@@ -62,7 +63,7 @@ def compare(
                 "family": model.family,
                 "n": table.attrs["n"],
                 "inclusion": tables.by_row(table.drop(columns="verdict_changes").T),
-                "inclusion_error": table.attrs["errors"],
+                "inclusion_error": json_ready(table.attrs["errors"]),
                 "verdict_changes": list(table.index[table["verdict_changes"]]),
                 "notes": table.attrs["notes"],
             }

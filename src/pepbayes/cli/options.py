@@ -65,7 +65,14 @@ def needed_columns(model: Model, *formulas: str) -> list[str]:
     from pepbayes.formula.parsing import formula_columns
 
     named = [name for formula in formulas for name in formula_columns(formula)]
-    return [*named, *(name for name in (model.weights, model.offset) if isinstance(name, str))]
+    return [
+        *named,
+        *(
+            name
+            for name in (model.weights, model.offset, model.frequencies)
+            if isinstance(name, str)
+        ),
+    ]
 
 
 @Parameter(name="*", group=READING)

@@ -11,6 +11,7 @@ from pepbayes.cli.options import OUTPUT
 from pepbayes.cli.output import check_outputs, show, show_json
 from pepbayes.core.files import atomic_write
 from pepbayes.errors import OptionError
+from pepbayes.options import Coefficients
 
 if TYPE_CHECKING:
     from pepbayes.theory import Plan
@@ -27,7 +28,7 @@ def plan(
     partial_r2: Annotated[float | None, Parameter(name="--partial-r2")] = None,
     threshold: float = 10,
     power: float = 0.8,
-    prior: str = "pep",
+    prior: str = str(Coefficients.prior),
     json: options.Json = False,
     plot: Annotated[Path | None, Parameter(group=OUTPUT)] = None,
 ) -> None:

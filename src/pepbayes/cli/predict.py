@@ -86,7 +86,7 @@ def predict(
     if blank := list(table.index[table["mean"].isna()]):
         tell(
             f"{len(blank):,} of {len(table):,} rows got no prediction, because a needed value is "
-            f"missing: row{'s' * (len(blank) > 1)} {listing(blank)}."
+            f"missing or no fitted row is like it: row{'s' * (len(blank) > 1)} {listing(blank)}."
         )
 
 

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
@@ -13,7 +13,7 @@ from pepbayes.cli.cluster import connect
 from pepbayes.cli.options import OUTPUT, Reading
 from pepbayes.cli.output import check_outputs, show, show_json
 from pepbayes.core.checks import check_count, check_number
-from pepbayes.errors import DataError
+from pepbayes.errors import DataError, OptionError
 from pepbayes.options import Coefficients, Model, Settings, Space
 
 if TYPE_CHECKING:
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 class Results:
     coefficients: bool = False
     """Also give the coefficients, averaged over models."""
+
+    center: Annotated[bool, Parameter(negative="--no-center")] = True
+    """Centre the parts of interactions. If not, they are raw products, as in lm."""
 
     level: float = 0.95
     """The probability of their intervals."""
@@ -40,6 +43,9 @@ class Results:
 
     save: Path | None = None
     """Save the fit to this file, for `pepbayes predict` or `pb.load`."""
+
+    save_rows: bool = False
+    """Keep the rows in the saved fit, for other models than the average, best and median."""
 
     report: Path | None = None
     """Write a self-contained HTML report to this file."""
@@ -66,6 +72,8 @@ class Results:
         from pepbayes.cli.tables import check_endings
 
         options.check_one_format(self.json, self.format)
+        if self.save_rows and not self.save:
+            raise OptionError("--save-rows needs --save.")
         check_number("--level", self.level, below=1)
         check_count("--terms", self.terms)
         check_count("--models", self.models)
@@ -119,13 +127,15 @@ def select(
 
 def _write_files(fit: "Fit", results: Results) -> None:
     if results.save:
-        fit.save(results.save)
+        fit.save(results.save, rows=results.save_rows)
     if results.export_inclusion:
         pb.export_table(fit.inclusion_table(), results.export_inclusion)
     if results.export_models:
         pb.export_table(fit.models(results.models), results.export_models)
     if results.export_coefficients:
-        pb.export_table(fit.coefficients(results.level), results.export_coefficients)
+        pb.export_table(
+            fit.coefficients(results.level, center=results.center), results.export_coefficients
+        )
     if results.report:
         pb.write_report(fit, results.report)
 
@@ -133,7 +143,9 @@ def _write_files(fit: "Fit", results: Results) -> None:
 def _show_rest(fit: "Fit", results: Results) -> None:
     from pepbayes.cli import tables
 
-    coefficients = fit.coefficients(results.level) if results.coefficients else None
+    coefficients = (
+        fit.coefficients(results.level, center=results.center) if results.coefficients else None
+    )
     if results.json:
         result = fit.to_dict(results.models)
         if coefficients is not None:

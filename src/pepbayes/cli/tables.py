@@ -38,8 +38,9 @@ def _numbers(values: pd.Series) -> list[str]:
 
 def _columns(table: pd.DataFrame, headings: dict[str, str]) -> pd.DataFrame:
     numbers = {heading: _numbers(table[name]) for name, heading in headings.items()}
+    names = table.index + np.where(table.get("ambiguous", False), " *", "")
     inclusion = [f"{share:.3f}" for share in table["inclusion"]]
-    return pd.DataFrame({"Column": table.index, "Inclusion": inclusion, **numbers})
+    return pd.DataFrame({"Column": names, "Inclusion": inclusion, **numbers})
 
 
 def coefficients_text(table: pd.DataFrame, level: float, ratio_of: str | None) -> Text:
@@ -59,6 +60,8 @@ def coefficients_text(table: pd.DataFrame, level: float, ratio_of: str | None) -
             },
         ),
     ]
+    if "ambiguous" in table:
+        blocks.append("* A part of an interaction that is not centred: see the notes.")
     if ratio_of and len(table) > 1:
         ratio = f"{ratio_of.capitalize()} ratio"
         given = {f"{name}_given": heading for name, heading in {"ratio": ratio, **ends}.items()}
@@ -76,8 +79,12 @@ def comparison_text(table: pd.DataFrame) -> Text:
         inclusion.mean(axis=1).sort_values(ascending=False, kind="stable").index
     ]
     changes = table["verdict_changes"][inclusion.index]
-    cells = inclusion.map("{:.3f}".format).rename_axis("Term").reset_index()
-    error = max(max(errors.values(), default=0) for errors in table.attrs["errors"].values())
+    cells = (
+        inclusion.map(lambda p: "-" if np.isnan(p) else f"{p:.3f}")
+        .rename_axis("Term")
+        .reset_index()
+    )
+    error = pd.DataFrame(table.attrs["errors"]).max(axis=None)
     return Text.of(
         f"Inclusion probabilities by prior, on {table.attrs['n']:,} rows."
         + f" The largest numerical error is {error:.4f}." * int(error >= 5e-5),

@@ -28,6 +28,16 @@ def cholesky(factor: Floats, d: int) -> int:
 
 
 @compiled(inline="never")
+def solve_lower(factor: Floats, d: int, values: Floats) -> None:
+    """Replace values by L^-1 values."""
+    for j in range(d):
+        rest = values[j]
+        for k in range(j):
+            rest -= factor[j, k] * values[k]
+        values[j] = rest / factor[j, j]
+
+
+@compiled(inline="never")
 def solve_transposed(factor: Floats, d: int, values: Floats) -> None:
     """Replace values by L'^-1 values."""
     for j in range(d - 1, -1, -1):

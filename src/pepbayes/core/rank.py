@@ -40,8 +40,8 @@ def independent_columns(columns: Floats, centre: bool = False) -> list[int]:
     return kept
 
 
-def dependent_sets(columns: Floats) -> list[list[int]]:
-    """For each centred column that earlier ones determine: those that it needs, then itself.
+def dependencies(columns: Floats) -> dict[int, Floats]:
+    """For each centred column that earlier ones determine: its coefficients on all the columns.
 
     The search ends once the rows are used up, since from there on every column depends on all the
     others.
@@ -49,8 +49,15 @@ def dependent_sets(columns: Floats) -> list[list[int]]:
     kept = independent_columns(columns)
     end = kept[-1] if len(kept) == len(columns) > 0 else columns.shape[1]
     if not (dependent := sorted(set(range(end)).difference(kept))):
-        return []
-    unit = columns[:, :end] / np.maximum(np.linalg.norm(columns[:, :end], axis=0), 1e-300)
-    kept = [j for j in kept if j < end]
-    needed = np.abs(np.linalg.lstsq(unit[:, kept], unit[:, dependent])[0].T) > 1e-6
-    return [[*np.compress(row, kept).tolist(), j] for j, row in zip(dependent, needed, strict=True)]
+        return {}
+    length, kept = (
+        np.linalg.norm(columns[:, :end], axis=0).clip(1e-300),
+        [j for j in kept if j < end],
+    )
+    unit = columns[:, :end] / length
+    shares = np.linalg.lstsq(unit[:, kept], unit[:, dependent])[0].T
+    coefficients = np.zeros((len(dependent), end))
+    coefficients[:, kept] = (
+        shares * (np.abs(shares) > 1e-9) / length[kept] * length[dependent, None]
+    )
+    return dict(zip(dependent, coefficients, strict=True))

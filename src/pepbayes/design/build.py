@@ -16,19 +16,21 @@ from pepbayes.core.checks import picked
 from pepbayes.design.design import Design
 from pepbayes.design.encoder import Encoder
 from pepbayes.design.response import ResponseEncoder, complete_rows, unexposed
-from pepbayes.errors import DataError, FormulaError, OptionError, listing
+from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
 from pepbayes.families.base import Family, Response, fit_numbers
 from pepbayes.families.events import reads_as_event
 from pepbayes.formula.blocks import Block, fill_blocks, fit_blocks
+from pepbayes.formula.centring import centred
 from pepbayes.formula.expressions import Expression
 from pepbayes.formula.factors import Factor
 from pepbayes.formula.limits import check_design_size
 from pepbayes.formula.parsing import Formula, Product, variables_of
 from pepbayes.io.settings import option
 from pepbayes.io.table import Rows, Table, values_by_row
-from pepbayes.options import Model
-from pepbayes.space.terms import Term
+from pepbayes.options import Model, Space
+from pepbayes.space.terms import Term, find_terms
 
+MOST_CASES = 50_000_000
 _UNIT = "id|case|pat|patient|subj|subject|participant|respondent|person|record|row|obs|serial"
 # Names of identifiers, if their whole numbers all differ; and weaker ones, if they count the rows.
 _ROW_LABEL = re.compile(
@@ -42,11 +44,13 @@ _ROW_COUNTER = re.compile(
 
 
 def build_design(formula: str, data: Any, family: str = Model.family, **options: Any) -> Design:
-    """Check the data and turn them into arrays, under those options that `Model` has."""
-    return build_designs([formula], data, picked(Model, options | {"family": family}))[0]
+    """Check the data and turn them into arrays, under the options of `Model` and `Space`."""
+    return build_designs(
+        [formula], data, picked(Model, options | {"family": family}), picked(Space, options)
+    )[0]
 
 
-def build_designs(formulas: Sequence[str], data: Any, model: Model) -> list[Design]:
+def build_designs(formulas: Sequence[str], data: Any, model: Model, space: Space) -> list[Design]:
     """A design for each formula, all on the rows that are complete for every one."""
     weights, offset = model.weights, model.offset
     family = families.resolve(model.family)
@@ -60,21 +64,22 @@ def build_designs(formulas: Sequence[str], data: Any, model: Model) -> list[Desi
     table = Table(data)
     if not len(table):
         raise DataError("The data have no rows.")
-    given = {"weights": weights, "offset": offset}
+    given = {"weights": weights, "offset": offset, "frequencies": model.frequencies}
     named = {key: Expression.of_column(v) for key, v in given.items() if isinstance(v, str)}
     arrays = {
         key: values_by_row(key, value, table.index)
         for key, value in given.items()
         if value is not None and key not in named
     }
-    request = _Request(family, model.event, named, arrays)
+    request = _Request(family, model.event, space, named, arrays)
     terms = [_terms(formula, table, request) for formula in parsed]
     used = [*named.values()]
     for formula, products in zip(parsed, terms, strict=True):
         used += [*formula.response, *(each for term in products for each in term), *formula.offsets]
     notes: list[str] = []
     rows = _complete_rows(table, variables_of(used), arrays, notes)
-    rows = _informative_rows(parsed[0], request, rows, notes)
+    rows = _informative_rows(parsed[0], request, _weighed_rows(request, rows, notes), notes)
+    rows = _cases(request, rows, notes)
     if len(rows) < (least := family.least_rows):
         raise DataError(
             " ".join([f"Too few rows: {len(rows)} can be used, and {least} are needed.", *notes])
@@ -106,10 +111,11 @@ def describe_blocks(blocks: Sequence[Block]) -> tuple[tuple[Term, ...], tuple[st
 
 @dataclass(frozen=True)
 class _Request:
-    """What a call gives beside the formula; "weights" and "offset" are named or are arrays."""
+    """What a call gives beside the formula; weights and the like are named or are arrays."""
 
     family: Family
     event: Any
+    space: Space
     named: dict[str, Expression]
     arrays: dict[str, Floats]
 
@@ -167,6 +173,42 @@ def _complete_rows(
     return rows
 
 
+def _given(request: _Request, name: str, rows: Rows) -> Floats | None:
+    """The weights or frequencies, if there are any."""
+    if name in request.named:
+        return fit_numbers(request.named[name], rows).values(rows)
+    return request.arrays[name][rows.positions] if name in request.arrays else None
+
+
+def _weighed_rows(request: _Request, rows: Rows, notes: list[str]) -> Rows:
+    for name, reason in (("weights", "a weight of 0"), ("frequencies", "a frequency of 0")):
+        if (values := _given(request, name, rows)) is not None:
+            rows = _without(rows, values == 0, reason, notes)
+    return rows
+
+
+def _cases(request: _Request, rows: Rows, notes: list[str]) -> Rows:
+    """Each row as often as its frequency, so that knots, means and all else count cases."""
+    if (counts := _given(request, "frequencies", rows)) is None:
+        return rows
+    if (
+        bad := ~np.isfinite(counts) | (counts < 0) | (np.abs(counts - np.rint(counts)) > 1e-9)
+    ).any():
+        raise DataError(
+            f"frequencies must be whole numbers of cases, but {rows.first(bad)} has "
+            f"{counts[bad.argmax()]:g}. Sampling weights are not supported."
+        )
+    if (total := counts.sum()) > MOST_CASES:
+        raise TooLargeError(
+            f"The frequencies add up to {total:,.0f} cases; the limit is {MOST_CASES:,}. Counts "
+            "and cbind(successes, failures) have no such limit."
+        )
+    notes.append(
+        f"The {len(rows):,} rows stand for {total:,.0f} cases, each of which counts as a row."
+    )
+    return Rows(rows.table, rows.positions.repeat(np.rint(counts).astype(np.int64)))
+
+
 def _informative_rows(formula: Formula, request: _Request, rows: Rows, notes: list[str]) -> Rows:
     """Without the rows that have no trials, or no exposure."""
     family = request.family
@@ -219,6 +261,7 @@ def _design(
     arrays = "weights" in request.arrays, "offset" in request.arrays
     left = ResponseEncoder(name, family, parts, offsets, weights, *arrays)
     response = left.read(rows, request.arrays)
+    notes += filter(None, [family.advice(response, [each.name for each in expressions])])
     if reason := family.constant(response):
         raise DataError(f"The response {name!r} {reason}.")
 
@@ -227,17 +270,27 @@ def _design(
     blocks = tuple(fit_blocks(products, rows, notes, set(formula.tokens) if counts else ()))
     terms, columns = describe_blocks(blocks)
     check_design_size(len(rows), len(columns))
+    kept = set(find_terms(terms, () if request.space.keep is None else request.space.keep))
+    if any(len(block.factors) > 1 for block in blocks):
+        blocks = centred(
+            blocks, rows, response.trials, lambda j: request.space.heredity or j in kept
+        )
     x = fill_blocks(blocks, rows)
     _refuse_constants(x, terms, columns)
     _refuse_row_numbers(x, columns, formula, rows.table)
-    index = rows.table.index[rows.positions] if len(rows) < len(rows.table) else rows.table.index
+    index = rows.table.index[rows.positions] if not rows.whole else rows.table.index
+    factors = {f.expression.name: f for block in blocks for f in block.factors if f.levels}
+    codes = {} if family.least_squares else {name: f.values(rows) for name, f in factors.items()}
     described = terms, columns, Encoder(formula.text, left, blocks), tuple(notes)
-    return Design(family, x, response, rows.positions, index, *described)
+    return Design(family, x, response, rows.positions, index, *described, codes)
 
 
 def _refuse_constants(x: Floats, terms: Sequence[Term], columns: Sequence[str]) -> None:
     rounding = 4 * np.finfo(float).eps * np.abs(x[0])
-    alike = np.flatnonzero(np.abs(x[0] - x[-1]) <= rounding).tolist()
+    mains = np.repeat(
+        [len(term.factors) == 1 for term in terms], [len(term.columns) for term in terms]
+    )
+    alike = np.flatnonzero((np.abs(x[0] - x[-1]) <= rounding) & (mains > 0)).tolist()
     if constant := [at for at in alike if np.ptp(x[:, at]) <= rounding[at]]:
         found, at, others = set(constant), constant[0], [columns[other] for other in constant[1:]]
         names = [term.name for term in terms if not found.isdisjoint(term.columns)]

@@ -1,6 +1,7 @@
 """A table and a formula, checked and turned into numbers."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import pandas as pd
 
@@ -23,3 +24,4 @@ class Design:
     columns: tuple[str, ...]  # a name for each column of x
     encoder: Encoder  # turns new rows into the same columns
     notes: tuple[str, ...]  # what the user should know: dropped rows, the event's label
+    codes: Mapping[str, Ints] = field(default_factory=dict)  # each factor's level in each row

@@ -11,7 +11,7 @@ from pepbayes.core.rank import independent_columns
 from pepbayes.design.build import build_designs, describe_blocks
 from pepbayes.design.design import Design
 from pepbayes.errors import DataError, FormulaError, listing
-from pepbayes.options import Model
+from pepbayes.options import Model, Space
 
 
 def nested_design(
@@ -21,14 +21,19 @@ def nested_design(
 
     One model is nested in another when its columns lie in the other's span, however written.
     """
-    large, small = build_designs([full, reduced], data, picked(Model, options | {"family": family}))
+    large, small = build_designs(
+        [full, reduced], data, picked(Model, options | {"family": family}), Space()
+    )
     _check_same_response(large, small)
-    for role, design in (("full", large), ("reduced", small)):
-        _check_rank(role, design)
-    known = len(small.columns)
+    n, known = small.x.shape
+    rank, reduced_rank = (len(independent_columns(each.x, centre=True)) for each in (large, small))
+    if len(large.columns) >= n and rank == n - 1 and large.family.least_squares:
+        raise DataError(
+            f"Too few rows: the full model has {len(large.columns) + 1} coefficients for {n} rows."
+        )
     both = np.hstack([small.x, large.x])
     added = [at - known for at in independent_columns(both, centre=True) if at >= known]
-    if known + len(added) > len(large.columns):
+    if reduced_rank + len(added) > rank:
         if not added:
             raise FormulaError(f"The models are swapped: give the larger one, {reduced!r}, first.")
         outside = independent_columns(np.hstack([large.x, small.x]), centre=True)
@@ -54,9 +59,11 @@ def nested_design(
     design = replace(
         large,
         x=np.asfortranarray(both[:, [*range(known), *(known + at for at in added)]]),
+        response=small.response,
+        codes={**large.codes, **small.codes},
         terms=terms,
         columns=names + more_names,
-        encoder=replace(large.encoder, blocks=tuple(blocks)),
+        encoder=replace(small.encoder, formula=full, blocks=tuple(blocks)),
         notes=tuple(dict.fromkeys(large.notes + small.notes)),
     )
     return design, list(range(len(small.terms)))
@@ -69,20 +76,13 @@ def _check_same_response(large: Design, small: Design) -> None:
             f"The models have different responses, {large.encoder.response.name!r} and "
             f"{small.encoder.response.name!r}."
         )
-    if np.abs(one.offset - other.offset).max() > 1e-12 * np.abs(one.offset).max():
-        raise FormulaError("The models have different offsets. Write the same one in both.")
-
-
-def _check_rank(role: str, design: Design) -> None:
-    n, width = design.x.shape
-    if width >= n:
-        raise DataError(
-            f"Too few rows: the {role} model has {width + 1} coefficients for {n} rows."
-        )
-    if redundant := set(range(width)).difference(independent_columns(design.x, centre=True)):
-        raise DataError(
-            f"The {role} model is rank deficient: the terms before "
-            f"{_terms_with(design, redundant)} already span some of its columns. Remove one."
+    # Then the full model is the same under either offset, and the test takes the reduced one's.
+    apart = other.offset - one.offset
+    same = np.ptp(apart) <= 1e-12 * np.abs(one.offset).max()
+    if not same and len(large.columns) in independent_columns(np.c_[large.x, apart], centre=True):
+        raise FormulaError(
+            "The models have different offsets, and the full one has no terms that make up the "
+            "difference. Write the same offset in both."
         )
 
 

@@ -80,6 +80,7 @@ def _save_block(block: Block) -> dict[str, Any]:
         "every_level": list(block.every_level),
         "columns": [list(picks) for picks in block.columns],
         **({"cells": copy.deepcopy(block.cells)} if block.cells else {}),
+        **({"centres": copy.deepcopy(block.centres)} if block.centres else {}),
     }
 
 
@@ -118,11 +119,14 @@ def _load_block(saved: Any) -> Block:
     _require(len(factors) == len(every_level) > 0, "a term lacks its factors")
     widths = [len(factor.labels(every)) for factor, every in zip(factors, every_level, strict=True)]
     columns = [tuple(picks) for picks in _positions(saved["columns"], widths)]
+    centres = [_numbers(means) for means in _typed(saved.get("centres", []), list)]
+    pairs = zip(centres, widths, strict=bool(centres))
+    _require(all(len(means) in (0, width) for means, width in pairs), "wrong centres")
     if "cells" not in saved:
-        return Block(factors, every_level, columns)
+        return Block(factors, every_level, columns, None, centres or ())
     shape = [len(factor.levels) for factor in factors if factor.levels]
     _require(len(shape) > 1 and math.prod(shape) < 2**31, "wrong cells")
-    return Block(factors, every_level, columns, _positions(saved["cells"], shape))
+    return Block(factors, every_level, columns, _positions(saved["cells"], shape), centres or ())
 
 
 def _positions(saved: Any, sizes: list[int]) -> list[list[int]]:

@@ -77,8 +77,16 @@ class PEPEstimator(BaseEstimator):
             threads=self.threads,
             progress=False,
         )
-        self.inclusion_ = self._by_feature(self.fit_.inclusion)
-        self.inclusion_error_ = self._by_feature(self.fit_.inclusion_error)
+        self.inclusion_ = self._by_feature(self.fit_.inclusion.fillna(0))
+        self.inclusion_error_ = self._by_feature(self.fit_.inclusion_error.fillna(0))
+        # A pipeline needs a number for every row, even if a fold's features happen to be dependent.
+        analysis = self.fit_.analysis
+        self.fit_.analysis = replace(analysis, relations=analysis.relations[:0])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """People pass pickled estimators on, so those hold no rows."""
+        state = super().__getstate__()
+        return state | {"fit_": self.fit_.without_rows()} if state.get("fit_") else state
 
     def _feature_names(self) -> list[str]:
         numbered = (f"x{j}" for j in range(self.n_features_in_))

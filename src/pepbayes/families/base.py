@@ -5,7 +5,7 @@ Throughout, a row's mean is its *size* (trials, exposure, or else 1) times its *
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -47,6 +47,8 @@ class Response:
 class Family:
     """The defaults here suit a response that is one column of numbers."""
 
+    dispersion: float = 0.0  # alpha
+
     name: ClassVar[str]
     title: ClassVar[str]  # as in "Logistic regression"
     assumptions: ClassVar[str]
@@ -54,8 +56,8 @@ class Family:
     unit: ClassVar[str] = "row"  # what a unit-information prior is worth
     extremes: ClassVar[str] = "outcomes"  # what a separating term predicts perfectly
     instead_of_weights: ClassVar[str | None] = None  # None if it takes precision weights
-    default_prior: ClassVar[str] = "bic"
-    compared_priors: ClassVar[tuple[str, ...]] = ("bic", "aic")
+    published_prior: ClassVar[str] = "cr-pep"  # the PEP prior of the source texts
+    compared_priors: ClassVar[tuple[str, ...]] = ("cr-pep", "hyper-g-n", "bic")  # with the default
 
     least_squares: ClassVar[bool] = False  # normal errors of unknown scale, and the identity link
     canonical: ClassVar[bool] = False  # has imaginary data, and Li and Clyde's approximation
@@ -63,6 +65,8 @@ class Family:
     has_exposure: ClassVar[bool] = False  # exp(offset) is a row's size
     takes_offset: ClassVar[bool] = True
     least_rows: ClassVar[int] = 2
+    most_dispersion: ClassVar[float] = 0.0  # 0 if it has none
+    least_g: ClassVar[float] = 2.0  # of a wide stage, against the deviance of thin cells
 
     # The response
 
@@ -92,6 +96,10 @@ class Family:
         """What multiplies each row's rate."""
         return response.trials
 
+    def advice(self, response: Response, offsets: Sequence[str]) -> str | None:
+        """A note if another family was probably meant. `offsets` are their expressions."""
+        return None
+
     # The likelihood
 
     def likelihood(self, x: Floats, response: Response) -> Any:
@@ -102,6 +110,24 @@ class Family:
         """N in the priors."""
         return float(response.trials.sum())
 
+    def discounted(self, response: Response) -> Response:
+        """The rows as the likelihood counts them, where dispersion lessens their weight."""
+        return response
+
+    def excess_weights(self, response: Response) -> Floats:
+        """c: how much each row says of the dispersion."""
+        return np.full(len(response.y), float(self.most_dispersion > 0))
+
+    def scores(self, eta: Floats, response: Response) -> tuple[Floats, Floats]:
+        """Each row's score for eta and its expected information; here under a canonical link."""
+        rate, size = self.rate(eta, response), self.size(response)
+        f = self.inflation(rate, response)
+        return (response.y - size * rate) / f, size * self.variance(rate, response) / f**2
+
+    def thinness(self, eta: Floats, response: Response, level: Ints) -> float:
+        """The share of `least_g` that a factor needs, from the events expected in each level."""
+        return 1.0
+
     def most_columns(self, response: Response) -> int:
         """The most columns, with the intercept, that can have a maximum likelihood estimate."""
         return len(response.y)
@@ -111,6 +137,10 @@ class Family:
     def rate(self, eta: Floats, response: Response) -> Floats:
         """The inverse link."""
         raise NotImplementedError
+
+    def inflation(self, rate: Floats, response: Response) -> Floats | float:
+        """f: what the dispersion multiplies the variance by."""
+        return 1.0
 
     def variance(self, rate: Floats, response: Response) -> Floats:
         """The variance of y over the row's size."""
@@ -198,3 +228,8 @@ def read_counts(part: Factor, rows: Rows) -> Floats:
             f"{'negative' if value < 0 else 'fractional'} value {value:.12g}."
         )
     return counts
+
+
+def thinness_of(events: Floats) -> float:
+    """`Family.thinness`, from each level's expected events."""
+    return float(np.mean(2 / np.maximum(events, 2)))

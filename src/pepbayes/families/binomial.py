@@ -1,5 +1,11 @@
-"""Logistic regression: y successes in m trials, with l = y eta - m log(1 + e^eta)."""
+"""Logistic regression: y successes in m trials, with l = y eta - m log(1 + e^eta).
 
+Under a dispersion alpha a row counts as y / f in m / f trials, with f = 1 + alpha (m - 1), and a
+new count is beta-binomial.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +15,7 @@ from pepbayes.core import vectorised
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, implements
 from pepbayes.errors import DataError, FormulaError, OptionError, listing, suggestion
-from pepbayes.families.base import TAILS, Family, Response, read_counts
+from pepbayes.families.base import TAILS, Family, Response, read_counts, thinness_of
 from pepbayes.families.events import reads_as_event
 from pepbayes.families.likelihood import RowSum, Work, canonical_terms, row_terms
 from pepbayes.formula.expressions import Expression
@@ -25,9 +31,10 @@ class Binomial(Family):
     name, title, ratio, unit = "binomial", "Logistic", "odds", "trial"
     assumptions = "independent trials, and log odds that are linear in the columns"
     instead_of_weights = "cbind(successes, failures)"
-    default_prior = "dr-pep"
+    published_prior = "dr-pep"
     compared_priors = ("dr-pep", "cr-pep", "dr-pep-hyper-delta", "dr-pep-hyper-delta-n", "bic")
     canonical, has_trials, takes_offset = True, True, False
+    most_dispersion = 1.0
 
     def fit_response(self, formula: Formula, event: Any, rows: Rows) -> tuple[Factor, ...]:
         if len(formula.response) == 1:
@@ -53,7 +60,19 @@ class Binomial(Family):
         events, others = max(y.sum(), 1e-9), max(m.sum() - y.sum(), 1e-9)
         intercept = np.log(events / others)
         null_value = y.sum() * intercept - m.sum() * np.logaddexp(0, intercept)
-        return RowSum(_Logit(y, m), x, m, (y == 0) | (y == m), intercept, null_value)
+        return RowSum(Logit(y, m, np.empty(0)), x, m, (y == 0) | (y == m), intercept, null_value)
+
+    def discounted(self, response: Response) -> Response:
+        f = self.inflation(response.y, response)
+        return replace(response, y=response.y / f, trials=response.trials / f)
+
+    def excess_weights(self, response: Response) -> Floats:
+        return 1 - 1 / response.trials
+
+    def thinness(self, eta: Floats, response: Response, level: Ints) -> float:
+        trials, rate = self.discounted(response).trials, self.rate(eta, response)
+        events, others = (np.bincount(level, trials * share) for share in (rate, 1 - rate))
+        return thinness_of(np.minimum(events, others))
 
     def most_columns(self, response: Response) -> int:
         """A column for each trial always separates."""
@@ -62,20 +81,40 @@ class Binomial(Family):
     def rate(self, eta: Floats, response: Response) -> Floats:
         return special.expit(eta)
 
+    def inflation(self, rate: Floats, response: Response) -> Floats:
+        return 1 + self.dispersion * (response.trials - 1)
+
     def variance(self, rate: Floats, response: Response) -> Floats:
-        return rate * (1 - rate)
+        return rate * (1 - rate) * self.inflation(rate, response)
+
+    def _beta_law(self, rate: Floats) -> tuple[Floats, Floats]:
+        """Of a row's own probability, under the dispersion."""
+        total, rate = max(1 / self.dispersion - 1, 1e-6), rate.clip(1e-12, 1 - 1e-12)
+        return total * rate, total * (1 - rate)
 
     def log_density(self, eta: Floats, response: Response) -> Floats:
         y, m = response.y, response.trials
         log_choose = -np.log1p(m) - special.betaln(y + 1, m - y + 1)
+        if self.dispersion:
+            a, b = self._beta_law(self.rate(eta, response))
+            return log_choose + special.betaln(a + y, b + m - y) - special.betaln(a, b)
         return log_choose + y * eta - m * np.logaddexp(0, eta)
 
     def cdf(self, count: Floats, rate: Floats, response: Response) -> Floats:
         rest = response.trials - count
         return np.where(rest > 0, special.betainc(np.maximum(rest, 1), count + 1, 1 - rate), 1)
 
+    def observation_interval(
+        self, rate: Floats, response: Response, level: float, draws: Mapping[str, Floats]
+    ) -> Floats:
+        if self.dispersion:
+            rate = special.betaincinv(*self._beta_law(rate), draws["uniform"])
+        return super().observation_interval(rate, response, level, draws)
+
     def mean_interval(self, mean: Floats, weight: Floats, squares: Floats, rows: Ints) -> Floats:
-        """Jeffreys's."""
+        """Jeffreys's, unless the rows are dispersed."""
+        if self.dispersion:
+            return super().mean_interval(mean, weight, squares, rows).clip(0, 1)
         return special.betaincinv(mean * weight + 0.5, (1 - mean) * weight + 0.5, TAILS)
 
     def outcome(self, response: str, event: Level | None) -> str:
@@ -86,9 +125,12 @@ class Binomial(Family):
         return "probability"
 
 
-class _Logit(NamedTuple):
+class Logit(NamedTuple):
+    """l = y eta - trials log(1 + e^(eta + offset))."""
+
     y: Floats
     trials: Floats
+    offset: Floats  # empty if there is none
 
 
 @compiled(inline="never")
@@ -103,9 +145,12 @@ def cumulants(eta: Floats, w: Floats, b: Floats, mean: Floats, v: Floats) -> Non
         v[i] = weight * e * larger * larger
 
 
-@implements(row_terms, _Logit)
-def _row_terms(law: _Logit, work: Work) -> tuple[float, float]:
-    cumulants(work.eta, law.trials, work.spare[0], work.spare[1], work.v)
+@implements(row_terms, Logit)
+def _row_terms(law: Logit, work: Work) -> tuple[float, float]:
+    eta, shifted = work.eta, work.spare[2]
+    for i in range(len(law.offset)):
+        shifted[i] = eta[i] + law.offset[i]
+    cumulants(shifted if len(law.offset) else eta, law.trials, work.spare[0], work.spare[1], work.v)
     return canonical_terms(law.y, work.spare[0], work.spare[1], work)
 
 

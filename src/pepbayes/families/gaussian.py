@@ -1,6 +1,6 @@
 """Normal errors: y ~ N(eta + offset, sigma^2 / weight). Its evidence comes from least squares."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.special import ndtri
@@ -8,12 +8,13 @@ from scipy.special import ndtri
 from pepbayes.core.arrays import Floats
 from pepbayes.core.montecarlo import interval
 from pepbayes.families.base import Family, Response
+from pepbayes.io.settings import option
 
 
 class Gaussian(Family):
     name, title = "gaussian", "Linear"
     assumptions = "independent rows, and normal errors of one variance (over any precision weights)"
-    default_prior = "pep"
+    published_prior = "pep"
     compared_priors = ("pep", "intrinsic", "g", "hyper-g", "robust", "bic")
     least_squares, least_rows = True, 3
 
@@ -23,6 +24,19 @@ class Gaussian(Family):
             return super().constant(response)
         same = np.ptp(y - offset) <= 4 * np.spacing(np.abs(y).max())
         return "minus its offset is constant" if same else None
+
+    def advice(self, response: Response, offsets: Sequence[str]) -> str | None:
+        y = response.y
+        if ((y == 0) | (y == 1)).all():
+            what, meant = "holds only 0 and 1", "binomial"
+        elif any(text.startswith("log(") for text in offsets) and ((y >= 0) & (y % 1 == 0)).all():
+            what, meant = "holds counts, and the offset is a logarithm", "poisson"
+        else:
+            return None
+        return (
+            f"This is a linear model, but the response {what}. You probably meant "
+            f"{option('family', meant)}."
+        )
 
     def rate(self, eta: Floats, response: Response) -> Floats:
         return eta + response.offset

@@ -28,6 +28,7 @@ class Block:
     every_level: tuple[bool, ...]  # whether a factor has a column per level, not contrasts
     columns: Sequence[tuple[int, ...]]  # for each column, which of each factor's it multiplies
     cells: list[list[int]] | None = None  # the combinations of levels in the fit, if not all
+    centres: Sequence[Sequence[float]] = ()  # for each factor, what is taken from its columns
 
     @property
     def name(self) -> str:
@@ -46,13 +47,20 @@ class Block:
         values = [factor.values(rows) for factor in self.factors]
         if self.cells is not None:
             self._refuse_empty_cells(rows, values)
+        with np.errstate(over="ignore", invalid="ignore"):
+            self.multiply(values, out)
+        if len(values) > 1 and not np.isfinite(out).all():
+            overflow = np.asarray(~np.isfinite(out).all(axis=1))
+            raise DataError(f"{self.name!r} overflows in {rows.first(overflow)}.")
+
+    def multiply(self, values: Sequence[Any], out: Floats) -> None:
+        """The same, from each factor's values."""
         for at, picks in enumerate(self.columns):
-            out[:, at] = self.factors[0].column(values[0], picks[0], self.every_level[0])
-            for i in range(1, len(picks)):
-                with np.errstate(over="ignore", invalid="ignore"):
-                    out[:, at] *= self.factors[i].column(values[i], picks[i], self.every_level[i])
-                    if (overflow := ~np.isfinite(out[:, at])).any():
-                        raise DataError(f"{self.name!r} overflows in {rows.first(overflow)}.")
+            for i, j in enumerate(picks):
+                column = self.factors[i].column(values[i], j, self.every_level[i])
+                if self.centres and self.centres[i]:
+                    column = column - self.centres[i][j]
+                out[:, at] = out[:, at] * column if i else column
 
     def _refuse_empty_cells(self, rows: Rows, values: list[Any]) -> None:
         levels = [factor.levels for factor in self.factors if factor.levels]

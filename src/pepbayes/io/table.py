@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -130,7 +131,12 @@ class Rows:
         column = self.table.column(name)
         if isinstance(column, Labels):
             return replace(column, codes=column.codes[self.positions]).used()
-        return column if len(column) == len(self.positions) else column[self.positions]
+        return column if self.whole else column[self.positions]
+
+    @cached_property
+    def whole(self) -> bool:
+        """Whether these are all the table's rows, once each."""
+        return len(self) == len(self.table) and bool(np.diff(self.positions).all())
 
     def first(self, where: Bools) -> str:
         """The first row where a condition holds, for a message: "row 6"."""

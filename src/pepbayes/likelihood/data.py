@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +10,13 @@ import numpy as np
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.design.design import Design
 from pepbayes.errors import DataError
-from pepbayes.families.base import Response
+from pepbayes.families.base import Family, Response
 from pepbayes.io.table import FILE_ROW
 from pepbayes.likelihood.outliers import OUTLYING, TOO_FAR, bulk
+from pepbayes.linear.least_squares import Layout, independent_columns_of
 from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.space.model_space import ModelSpace
-from pepbayes.space.models import Models, column_counts, model_columns
+from pepbayes.space.models import Models, column_counts
 
 _CLEARLY_INDEPENDENT = 1e-8  # the smallest eigenvalue of the columns' correlations
 _BARELY_INDEPENDENT = 1e-11
@@ -29,8 +31,7 @@ class Data(NamedTuple):
     w: Floats  # each row's size
     N: float  # the sample size
     term_start: Ints  # free term j holds x[term_start[j]:term_start[j + 1]]
-    tested: Floats  # as in a linear model of y / w, which has the same ranks
-    full_rank: bool
+    layout: Layout  # of a linear model of y / w, which has the same ranks
     reach: float  # the distance of the farthest value in spreads, or 0 if none is outlying
     near: Floats  # w, but 0 in far rows: those where one event can decide a slope
 
@@ -45,64 +46,86 @@ class Units(NamedTuple):
     row: Ints  # of x, for each row of the design
 
 
-class Prepared(NamedTuple):
-    """The data, with the response and the linear statistics of their rows."""
+class Standardised(NamedTuple):
+    """All that does not depend on the prior, the dispersion or the sample size."""
 
-    data: Data
+    x: Floats
     units: Units
-    response: Response
-    statistics: SufficientStatistics
+    statistics: SufficientStatistics  # in the design's units
+    spread: Floats  # of each row of x that has outlying values; infinite for the others
+    reach: float
+
+    def pooled(self, family: Family, response: Response) -> Response:
+        """The response of the rows of x."""
+        return _pooled(family.discounted(response), self.units.row, self.units.offset)
+
+    def data(
+        self,
+        family: Family,
+        response: Response,
+        N: float,
+        space: ModelSpace,
+        stage: Ints | None = None,
+    ) -> Data:
+        """For the design's `response`, and each free term's stage."""
+        pooled, layout = self.pooled(family, response), Layout.of(self.statistics, space, stage)
+        w, tolerance = family.size(pooled), max(1e-8, 1e-12 * float(np.abs(pooled.y).sum()))
+        term_start = space.reference_width + space.column_start
+        likelihood = family.likelihood(self.x, pooled)
+        return Data(
+            likelihood, tolerance, self.x, w, N, term_start, layout, self.reach, self.near(w, N)
+        )
+
+    def near(self, w: Floats, N: float) -> Floats:
+        """See `Data`."""
+        outlying = np.isfinite(self.spread)
+        far = np.abs(self.x[outlying]) > max(OUTLYING, N) * self.spread[outlying, None]
+        return np.where(far.any(axis=0), 0.0, w)
 
 
-def prepare(design: Design, space: ModelSpace) -> Prepared:
+def standardise(design: Design, space: ModelSpace) -> Standardised:
     """Refuses values that are too far out to fit."""
     family, given, order = design.family, design.response, space.columns
     columns = design.x.T[order]
     pools = family.has_trials and not given.offset.any()
     first, row = _patterns(columns) if pools else (np.arange(len(given.y)),) * 2
     shift = float(np.log(np.exp(given.offset).mean())) if family.has_exposure else 0.0
-    y, trials = (np.bincount(row, values).astype(float) for values in (given.y, given.trials))
-    response = Response.of(y, trials=trials, offset=given.offset[first] - shift)
-    w, N = family.size(response), family.sample_size(response)
-
-    x = np.ones((1 + len(order), len(first)))
+    response = _pooled(given, row, shift)
+    w, x = family.size(response), np.ones((1 + len(order), len(first)))
     x[1:] = columns if len(first) == len(row) else columns[:, first]
-    median, spread, reach = bulk(x, trials)
-    outlying, near = np.flatnonzero(reach > OUTLYING), w.copy()
-    for j in outlying:
-        near[np.abs(x[j] - median[j]) > max(OUTLYING, N) * spread[j]] = 0
-    farthest = int(reach.argmax())
+    median, spread, reach = bulk(x, response.trials)
+    outlying, farthest = np.flatnonzero(reach > OUTLYING), int(reach.argmax())
+    too_far = partial(
+        _too_far, design, np.append(-1, order)[farthest], median[farthest], spread[farthest]
+    )
     if reach[farthest] > TOO_FAR:
-        raise _too_far(design, order[farthest - 1], median[farthest], spread[farthest])
+        raise too_far()
 
-    centre, scale = _standardise(x, w / w.sum(), outlying, median)
+    slopes, k0 = np.arange(1, len(x)), space.reference_width
+    statistics = SufficientStatistics.of(x.T, response.y / w, w, slopes, k0)
+    centre, scale = _rescale(x, w / w.sum(), outlying, median)
+    units = Units(np.append(0, 1 + order), centre, scale, shift, row)
+    spread = np.where(reach > OUTLYING, spread / scale, np.inf)
+    found = Standardised(x, units, statistics, spread, float(reach[outlying].max(initial=0)))
     # Far values in one row make their columns look alike.
     if (
         len(outlying)
         and len(x) <= len(w)
         and _least_eigenvalue(x, w) < _BARELY_INDEPENDENT
-        and _least_eigenvalue(x, near) > _CLEARLY_INDEPENDENT
+        and _least_eigenvalue(x, found.near(w, response.trials.sum())) > _CLEARLY_INDEPENDENT
     ):
-        raise _too_far(design, order[farthest - 1], median[farthest], spread[farthest])
-    statistics = SufficientStatistics.of(x.T, y / w, w, np.arange(1, len(x)), space.reference_width)
-    data = Data(
-        family.likelihood(x, response),
-        max(1e-8, 1e-12 * float(y.sum())),
-        x,
-        w,
-        N,
-        space.reference_width + space.column_start,
-        statistics.tested,
-        statistics.full_rank,
-        float(reach[outlying].max(initial=0)),
-        near,
-    )
-    return Prepared(
-        data, Units(np.append(0, 1 + order), centre, scale, shift, row), response, statistics
-    )
+        raise too_far()
+    return found
 
 
-def _standardise(x: Floats, share: Floats, outlying: Ints, median: Floats) -> tuple[Floats, Floats]:
+def _pooled(response: Response, row: Ints, shift: float) -> Response:
+    y, trials = (np.bincount(row, values).astype(float) for values in (response.y, response.trials))
+    offset = np.empty(len(y))
+    offset[row] = response.offset - shift
+    return Response.of(y, trials=trials, offset=offset)
+
+
+def _rescale(x: Floats, share: Floats, outlying: Ints, median: Floats) -> tuple[Floats, Floats]:
     """Centre and scale the columns in place; return what was subtracted and what divided."""
     centre, scale = np.zeros(len(x)), np.ones(len(x))
     centre[1:] = np.einsum("ji,i->j", x[1:], share)
@@ -151,9 +174,10 @@ def _patterns(columns: Floats) -> tuple[Ints, Ints]:
     return np.sort(first), np.argsort(np.argsort(first))[pattern]
 
 
-def columns_of(term_start: Ints, model: Ints) -> Ints:
-    """The rows of x that a model holds, with the intercept and the kept columns."""
-    return np.append(np.arange(term_start[0]), model_columns(model, term_start))
+def columns_of(data: Any, model: Ints) -> Ints:
+    """The independent rows of `data.x` that a model holds, after the intercept and kept ones."""
+    k0 = data.term_start[0]
+    return np.append(np.arange(k0), k0 + independent_columns_of(data.layout, model))
 
 
 def widths(term_start: Ints, models: Models) -> Ints:

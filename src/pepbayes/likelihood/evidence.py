@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from functools import cached_property, partial
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -12,12 +12,12 @@ from scipy.special import logsumexp
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.montecarlo import BATCHES
 from pepbayes.design import Design, NewRows
+from pepbayes.families.base import Family
 from pepbayes.likelihood import notes
-from pepbayes.likelihood.data import Data, Prepared, columns_of, prepare
+from pepbayes.likelihood.data import Standardised, columns_of
 from pepbayes.likelihood.newton import Fit, fit_columns, seconds_per_fit
 from pepbayes.likelihood.posterior import Drawer, posterior
 from pepbayes.likelihood.scoring import Score
-from pepbayes.linear import checks
 from pepbayes.priors import Prior
 from pepbayes.search.evidence import Evidence, Job
 from pepbayes.search.legs import Sampler
@@ -25,26 +25,47 @@ from pepbayes.search.posterior import CoefficientPosterior, Details
 from pepbayes.search.support import ModelSample
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
+from pepbayes.space.stages import Stages
 
 _TYPICAL_SAMPLED_SLOPES = 10
 _LARGEST_START = 100
 
 
 class LikelihoodEvidence(Evidence):
-    """Nothing is worked out until it is needed, so that a saved fit opens at once."""
+    """The design's family holds the dispersion, and N is the sample size in the prior."""
 
     algorithm: ClassVar[str]
     symbol: ClassVar[str]  # of the prior's scale
+    under_separation = (
+        "Bayes factors stay finite. Under a PEP prior so do the coefficients, but the prior then "
+        "shapes their size."
+    )
     fits_per_node = fits_per_model = 1
 
-    def __init__(self, design: Design, prior: Prior, space: ModelSpace) -> None:
-        self.design, self.prior, self.space = design, prior, space
+    def __init__(
+        self,
+        design: Design,
+        standardised: Standardised,
+        N: float,
+        prior: Prior,
+        space: ModelSpace,
+        stages: Stages | None = None,
+    ) -> None:
+        self.design, self.standardised, self.units = design, standardised, standardised.units
+        self.prior, self.space, self.stages = prior, space, stages
         self.most_slopes = len(space.kept_columns) + space.room
+        stage = stages.of_term if stages else None
+        self.data = standardised.data(design.family, design.response, N, space, stage)
 
     @staticmethod
     def most_columns(design: Design) -> int:
         """The most columns of a model, with the intercept."""
         return design.family.most_columns(design.response)
+
+    @staticmethod
+    def sample_size(design: Design, prior: Prior) -> float:
+        """The default N."""
+        return design.family.sample_size(design.family.discounted(design.response))
 
     @property
     @abstractmethod
@@ -62,27 +83,13 @@ class LikelihoodEvidence(Evidence):
         """The node of the score at which chains start."""
         return 0
 
-    @cached_property
-    def prepared(self) -> Prepared:
-        prepared = prepare(self.design, self.space)
-        checks.refuse_dependent_kept_columns(prepared.statistics, self._names)
-        return prepared
-
-    @property
-    def data(self) -> Data:
-        return self.prepared.data
-
-    @property
-    def _names(self) -> list[str]:
-        return [self.design.columns[j] for j in self.space.columns]
-
     @property
     def details(self) -> Details:
         return {"algorithm": self.algorithm}
 
     def fit(self, model: Ints) -> Fit:
         """A model's maximum likelihood fit."""
-        return fit_columns(self.data, columns_of(self.data.term_start, model))
+        return fit_columns(self.data, columns_of(self.data, model))
 
     def _seconds_per_node(self, slopes: float) -> float:
         d = self.space.reference_width + slopes
@@ -105,55 +112,51 @@ class LikelihoodEvidence(Evidence):
             partial(self.score.run_leg, self.first_node()),
             seconds * (self.space.n_free + 5),
         )
-        return Sampler(run, self.data.tested.T, sweep, seconds * self.score.nodes, _LARGEST_START)
+        return Sampler(
+            run, self.data.layout.tested.T, sweep, seconds * self.score.nodes, _LARGEST_START
+        )
 
     def review(self, best: Ints, job: Job) -> list[str]:
-        """Separation and overdispersion are judged on the full model, or else on the best."""
-        design, (data, units, _, statistics) = self.design, self.prepared
-        full = notes.full_model(data, self.space)
-        model, which = (best, "best") if full is None else (full, "full")
-        found, of_best = self.fit(model), self.fit(best)
+        """Separation is judged on the full model, or else on the best."""
+        design, data, full = self.design, self.data, notes.full_model(self.data, self.space)
+        of_best = self.fit(best)
         said: list[str | None] = []
-        if found.separated:
-            said.append(
-                f"{notes.separation(data, self.space, design.family, model)} Bayes factors stay "
-                "finite. Under a PEP prior so do the coefficients, but the prior then shapes their "
-                "size."
+        if (of_best if full is None else self.fit(full)).separated:
+            cause = notes.separation(
+                data, self.space, design.family, best if full is None else full
             )
-        said.append(notes.overdispersion(design, units, found, which))
-        if not data.full_rank:
-            said.append(checks.dependency_note(statistics.factor[1:, 1:-1], self._names))
-        if len(design.x) > len(design.columns) >= (distinct := len(data.w)):
-            said.append(
-                f"The data have {distinct:,} distinct rows, so a model with more than "
-                f"{distinct - 1:,} columns besides the intercept is rank deficient and has "
-                "probability 0."
-            )
+            said.append(f"{cause} {self.under_separation}")
         shrinks = len(of_best.beta) > 1 and not of_best.separated
         if shrinks and (shrinkage := self.shrinkage(best, of_best, job)):
             said.append(notes.shrinkage(design, of_best, self.symbol, *shrinkage))
         return list(filter(None, said))
 
     def coefficients(self, models: ModelSample, job: Job) -> CoefficientPosterior:
-        drawn, units = models.draw(job.settings, stratified=True), self.prepared.units
-        return posterior(self.drawer(), self.symbol, self.data.term_start, units, drawn, job)
+        drawn, count = models.draw(job.settings, stratified=True), 1 + len(self.design.columns)
+        return posterior(self.drawer(), self.symbol, count, self.units, drawn, job)
 
     def log_densities(self, posterior: CoefficientPosterior, rows: NewRows, job: Job) -> Floats:
-        blocks = [np.empty((BATCHES, 0))]
-        for block, eta in posterior.linear_predictors(rows.x, rows.usable):
-            log_density = self.design.family.log_density(eta, rows.response[block, None])
-            runs = np.array_split(log_density, BATCHES, axis=1)
-            blocks.append(np.array([logsumexp(run, axis=1, b=1 / run.shape[1]) for run in runs]))
-        return np.hstack(blocks)
+        return log_densities(self.design.family, posterior, rows)
+
+    def without_rows(self, best: Models) -> Evidence:
+        from pepbayes.likelihood.saved import WithoutRows
+
+        return WithoutRows(self.design.family, self.space, self.stages, self.estimates(best))
 
     def estimates(self, models: Models) -> Floats:
-        units = self.prepared.units
+        units = self.units
         coefficients = np.zeros((len(models), 1 + len(self.design.columns)))
         for row, model in zip(coefficients, models, strict=True):
-            columns = columns_of(self.data.term_start, model)
+            columns = columns_of(self.data, model)
             row[units.position[columns]] = self.fit(model).beta / units.scale[columns]
         return coefficients[:, 1:]
 
-    def column_sd(self) -> Floats:
-        units = self.prepared.units
-        return units.scale[np.argsort(units.position)][1:]
+
+def log_densities(family: Family, posterior: CoefficientPosterior, rows: NewRows) -> Floats:
+    """See `Evidence.log_densities`."""
+    blocks = [np.empty((BATCHES, 0))]
+    for block, eta in posterior.linear_predictors(rows.x, rows.usable):
+        log_density = family.log_density(eta, rows.response[block, None])
+        runs = np.array_split(log_density, BATCHES, axis=1)
+        blocks.append(np.array([logsumexp(run, axis=1, b=1 / run.shape[1]) for run in runs]))
+    return np.hstack(blocks)

@@ -13,7 +13,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -30,7 +30,7 @@ from pepbayes.likelihood.data import Data, columns_of
 from pepbayes.likelihood.evidence import LikelihoodEvidence
 from pepbayes.likelihood.newton import Fit, fit_columns, maximise, newton
 from pepbayes.likelihood.posterior import Drawer, Draws
-from pepbayes.priors import Comparison, Criterion, GMixture, Prior, describe
+from pepbayes.priors import Comparison, Criterion, GLaw, GMixture, Prior, describe
 from pepbayes.search.evidence import Job
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
@@ -69,7 +69,8 @@ def _refusal(
 ) -> DataError:
     return DataError(
         f"{notes.separation(data, space, family, model)} The prior {describe(prior)!r} rests on "
-        f"that estimate, and so {failure}. Use {family.default_prior!r}, which does not."
+        f"that estimate, and so {failure}. Use {family.published_prior!r} or the default, "
+        "which do not."
     )
 
 
@@ -81,15 +82,23 @@ class Laplace(NamedTuple):
     penalty: float
 
 
+def law_of_g(prior: Prior, N: float, slopes: Any, candidates: int) -> GLaw:
+    """That of a g-prior outside linear models, where there is no RSS ratio."""
+    assert isinstance(prior, GMixture)
+    one = np.ones_like(slopes)
+    (_, law), *others = prior.g_laws(
+        Comparison(N * one, slopes + 1, one, np.nan * one, candidates * one)
+    )
+    if others or np.isnan(np.sum(law.shift) + np.sum(law.scale)):
+        raise OptionError(f"The prior {describe(prior)!r} exists for linear models only.")
+    return law
+
+
 def _rule(N: float, total: float, prior: Prior, most_slopes: int) -> Laplace:
     if isinstance(prior, Criterion):
         return Laplace(np.empty((0, 0)), np.empty((0, 0)), float(prior.penalty(N)))
-    assert isinstance(prior, GMixture)
     k = np.arange(most_slopes + 1.0)[:, None]
-    one = np.ones_like(k)
-    law = prior.g_law(Comparison(N * one, k + 1, one, np.nan * one, most_slopes * one))
-    if np.isnan(np.sum(law.shift) + np.sum(law.scale)):
-        raise OptionError(f"The prior {describe(prior)!r} needs a linear model's sums of squares.")
+    one, law = np.ones_like(k), law_of_g(prior, N, k, most_slopes)
     if np.any(law.scale):  # the trapezoid rule in log U, for g = shift + scale U
         step, shape = np.clip((most_slopes + 1) ** -0.5, 0.06, 0.25), np.asarray(law.beta)
         step = min(step, 0.7 / np.sqrt(np.minimum(law.alpha, shape).max()))
@@ -140,7 +149,7 @@ def _draw(
     The intercept of the columns centred with the weights v is independent of them, and not shrunk.
     """
     for model, count in zip(models, counts, strict=True):
-        columns = columns_of(data.term_start, model)
+        columns = columns_of(data, model)
         if (found := fit_columns(data, columns)).separated:
             raise refusal(model)
         k, whitened = len(columns) - 1, found.factor.T @ found.beta  # the intercept comes first

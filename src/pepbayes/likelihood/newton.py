@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
-from pepbayes.core.cholesky import cholesky, solve_transposed
-from pepbayes.core.jit import compiled, kernel
+from pepbayes.core.cholesky import cholesky, solve_lower, solve_transposed
+from pepbayes.core.jit import compiled, dot, kernel
 from pepbayes.errors import DataError
 from pepbayes.families.likelihood import (
     Work,
@@ -46,13 +46,10 @@ def seconds_per_fit(rows: int, d: float) -> float:
 @compiled(inline="never")
 def newton_step(work: Work, d: int) -> float:
     """Set step = H^-1 gradient, and return the decrement gradient' step."""
-    decrement = 0.0
     for j in range(d):
-        rest = work.gradient[j]
-        for k in range(j):
-            rest -= work.factor[j, k] * work.step[k]
-        work.step[j] = rest / work.factor[j, j]
-        decrement += work.step[j] * work.step[j]
+        work.step[j] = work.gradient[j]
+    solve_lower(work.factor, d, work.step)
+    decrement = dot(work.step, work.step, d)
     solve_transposed(work.factor, d, work.step)
     return decrement
 

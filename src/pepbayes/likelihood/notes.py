@@ -1,22 +1,19 @@
-"""What the user should know about the data: separation, overdispersion and strong shrinkage."""
+"""What the user should know about the data: separation and strong shrinkage."""
 
 from __future__ import annotations
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.special import chdtrc
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.design.design import Design
 from pepbayes.errors import listing
 from pepbayes.families.base import Family
-from pepbayes.likelihood.data import Data, Units
+from pepbayes.likelihood.data import Data
 from pepbayes.likelihood.newton import Fit, fit_columns
 from pepbayes.space.model_space import ModelSpace
 
 _MOST_COLUMNS_FITTED_AT_ONCE = 300
-_NOTABLE_DISPERSION = 1.5
-_DISPERSION_LEVEL = 1e-3
 _NOTABLE_SHRINKAGE = 0.5  # standard errors
 
 
@@ -29,7 +26,7 @@ def full_model(data: Data, space: ModelSpace) -> Ints | None:
 
 def separation(data: Data, space: ModelSpace, family: Family, model: Ints) -> str:
     """A sentence naming the terms of a separated model that cause its separation."""
-    widths = [len(space.terms[j].columns) for j in space.kept + space.free]
+    widths = [len(space.term_columns[j]) for j in space.kept + space.free]
     own = np.split(np.arange(1, len(data.x)), np.cumsum(widths)[:-1])
     terms = [*range(len(space.kept)), *(len(space.kept) + model[model >= 0])]
 
@@ -51,24 +48,6 @@ def separation(data: Data, space: ModelSpace, family: Family, model: Ints) -> st
     )
 
 
-def overdispersion(design: Design, units: Units, found: Fit, which: str) -> str | None:
-    """From the Pearson residuals of the "full" or the "best" model."""
-    family, response = design.family, design.response
-    rate, size = family.rate(found.eta[units.row] - units.offset, response), family.size(response)
-    variance = np.maximum(size * family.variance(rate, response), 1e-300)
-    pearson, df = ((response.y - size * rate) ** 2 / variance).sum(), len(rate) - len(found.beta)
-    binary = family.has_trials and size.max() == 1
-    if binary or df < 1 or pearson < _NOTABLE_DISPERSION * df:
-        return None
-    if chdtrc(df, pearson) > _DISPERSION_LEVEL:
-        return None
-    return (
-        f"The data show overdispersion: the {which} model's Pearson dispersion is "
-        f"{pearson / df:,.2f}, where the {family.name} family assumes 1. The evidence for "
-        "terms is overstated, and intervals are too narrow."
-    )
-
-
 def shrinkage(design: Design, found: Fit, symbol: str, scale: float, loss: Floats) -> str | None:
     """Where a fixed delta or g takes `loss` from the slopes, which is much for their errors."""
     inverse = solve_triangular(found.factor, np.eye(len(loss)), lower=True)
@@ -77,7 +56,7 @@ def shrinkage(design: Design, found: Fit, symbol: str, scale: float, loss: Float
     if shifts[worst] < _NOTABLE_SHRINKAGE:
         return None
     family, response = design.family, design.response
-    name = "g" if symbol == "g" else family.default_prior
+    name = "g" if symbol == "g" else family.published_prior
     adaptive = "hyper-g" if symbol == "g" else f"{name}-hyper-delta"
     remedy = f"{adaptive!r}, which lets the data choose {symbol}"
     if (total := (response.y if family.has_exposure else response.trials).sum()) > 2 * scale:

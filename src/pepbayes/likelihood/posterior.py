@@ -18,7 +18,7 @@ from pepbayes.core.jit import random_state
 from pepbayes.core.montecarlo import BATCHES, batch_error
 from pepbayes.core.parallel import stop_flag
 from pepbayes.core.progress import Progress
-from pepbayes.likelihood.data import Units, widths
+from pepbayes.likelihood.data import Units
 from pepbayes.search.evidence import Job
 from pepbayes.search.posterior import CoefficientPosterior
 from pepbayes.space.models import Models, distinct
@@ -35,16 +35,16 @@ class _Batch(NamedTuple):
 
 
 def posterior(
-    draw: Drawer, scale_name: str, term_start: Ints, units: Units, models: Models, job: Job
+    draw: Drawer, scale_name: str, count: int, units: Units, models: Models, job: Job
 ) -> CoefficientPosterior:
-    """One draw of the coefficients for each row of `models`, in the same order."""
+    """One draw of the `count` coefficients for each row of `models`, in the same order."""
     batches = [
         _Batch((job.settings.seed, number, len(models)), part)
         for number, part in enumerate(np.array_split(models, BATCHES))
     ]
     results = []
     with Progress("Drawing coefficients", job.progress) as progress:
-        for result in job.workers.map(partial(_draw_batch, draw, term_start, units), batches):
+        for result in job.workers.map(partial(_draw_batch, draw, count, units), batches):
             results.append(result)
             progress.update(len(results) / BATCHES)
     parts, scales = zip(*results, strict=True)
@@ -73,23 +73,24 @@ def _mean_square(draws: sparse.csr_array, centre: Floats) -> Floats:
 
 
 def _draw_batch(
-    draw: Drawer, term_start: Ints, units: Units, batch: _Batch
+    draw: Drawer, count: int, units: Units, batch: _Batch
 ) -> tuple[sparse.csr_array, Floats]:
     random, (models, position) = np.random.default_rng([*batch.key, 1]), distinct(batch.models)
     counts = np.bincount(position)
     drawn = draw(models, counts, random, random_state(*batch.key))
 
-    start = np.append(0, np.cumsum(widths(term_start, batch.models)))
-    values, indices = np.zeros(start[-1]), np.zeros(start[-1], np.int64)
-    scale = np.zeros(len(position))
+    entries, scale = [], np.zeros(len(position))
     where = np.split(np.argsort(position, kind="stable"), np.cumsum(counts)[:-1])
     for rows, (columns, beta, own_scale) in zip(where, drawn, strict=False):
         beta /= units.scale[columns]
         beta[:, 0] -= (beta * units.centre[columns]).sum(axis=1) + units.offset
         rows = random.permutation(rows)
-        cells = start[rows, None] + np.arange(len(columns))
-        values[cells], indices[cells], scale[rows] = beta, units.position[columns], own_scale
+        scale[rows] = own_scale
+        entries.append(
+            (beta.ravel(), rows.repeat(len(columns)), np.tile(units.position[columns], len(rows)))
+        )
         if stop_flag()[0]:
             break
-    draws = sparse.csr_array((values, indices, start), shape=(len(position), len(units.scale)))
+    values, *cells = map(np.concatenate, zip(*entries, strict=True))
+    draws = sparse.csr_array((values, tuple(cells)), shape=(len(position), count))
     return draws.sorted_indices(), scale

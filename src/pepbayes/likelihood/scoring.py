@@ -19,7 +19,7 @@ from pepbayes.core.logs import log_sum
 from pepbayes.core.parallel import stop_flag
 from pepbayes.families.likelihood import Work, work_space
 from pepbayes.likelihood.data import widths
-from pepbayes.linear.least_squares import Fitter, fit_columns, fitter, list_columns
+from pepbayes.linear.least_squares import Fitter, fit_model, fitter, list_columns
 from pepbayes.search import cache, chain
 from pepbayes.space.models import Models
 
@@ -27,7 +27,8 @@ from pepbayes.space.models import Models
 def log_evidence(rule: Any, data: Any, work: Work, columns: Ints, node: int, memo: Floats) -> float:
     """A node's part of log m(y), or NaN if the rule needs an estimate that does not exist.
 
-    `memo[0]` is the rule's to keep between the nodes of one model, and is NaN at first.
+    `memo[0]` is the rule's to keep between the nodes of one model, and is NaN at first. The rest
+    of `memo` is its own from one model to the next, and starts at 0.
     """
     raise NotImplementedError
 
@@ -51,6 +52,7 @@ class Score:
     nodes: int = 1
     depth: float = np.inf  # once a node is this far below a model's best, later ones are skipped
     refusal: Callable[[Ints], Exception] = ArithmeticError  # for a model that has no score
+    memo_size: int = 1
 
     def __call__(self, models: Models) -> Floats:
         return log_sum(self.by_node(models))
@@ -71,9 +73,9 @@ class Score:
 
     def _scorer(self, most: int) -> _Scorer:
         data, start = self.data, self.data.term_start
-        room = work_space(data.x, most), fitter(data.tested, start - start[0], most)
+        room = work_space(data.x, most), fitter(data.layout, most)
         failed = np.zeros(len(start), np.bool_)
-        return _Scorer(self.rule, data, *room, np.arange(most), np.zeros(1), failed)
+        return _Scorer(self.rule, data, *room, np.arange(most), np.zeros(self.memo_size), failed)
 
     def _check(self, scorer: _Scorer) -> None:
         if scorer.failed[-1]:
@@ -83,8 +85,11 @@ class Score:
 @compiled(inline="never")
 def _enter(s: _Scorer, model: Ints) -> int:
     """List a model's columns and return their number; 0 if it is not to be scored."""
-    k, k0 = list_columns(s.ranks, model), s.data.term_start[0]
-    if s.failed[-1] or not (s.data.full_rank or fit_columns(s.ranks, k) >= 0):
+    layout, k0 = s.data.layout, s.data.term_start[0]
+    k, rho = list_columns(s.ranks, model, layout.stage, -1), 1.0
+    if not layout.full_rank:
+        k, rho = fit_model(s.ranks, model)
+    if s.failed[-1] or not rho >= 0:
         return 0
     for j in range(k):
         s.columns[k0 + j] = k0 + s.ranks.columns[j]

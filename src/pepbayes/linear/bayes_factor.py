@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +16,7 @@ from pepbayes.linear import quadrature
 from pepbayes.priors import Comparison, GLaw, Prior
 
 LEAST_RSS_RATIO = 1e-100
+LOG_FLAT = -400.0  # log t in the flat limit, kept finite for interpolation
 
 
 def log_bayes_factor(
@@ -99,17 +101,35 @@ def problems(law: GLaw, model: Comparison) -> Floats:
     return rows.reshape(-1, rows.shape[-1])
 
 
+def _parts(prior: priors.GMixture, model: Comparison) -> Iterator[Floats]:
+    """`evaluate` for each part of the law of g, with its probability in the Bayes factor."""
+    for share, law in prior.g_laws(model):
+        shares = np.broadcast_to(share, model.rho.shape).ravel()
+        applies, out = shares > 0, np.full((len(shares), 3), -np.inf)
+        rows, values = problems(law, model)[applies], np.empty((applies.sum(), 3))
+        quadrature.integrate(rows, values)
+        values[:, 0] += np.log(shares[applies])
+        out[applies] = values
+        yield out
+
+
 def evaluate(prior: Prior, model: Comparison) -> Floats:
     """Along a last axis: log BF, and log E[t] and log E[t^2] given the data, t = 1/(1 + g)."""
-    out = np.empty((*model.rho.shape, 3))
+    n, k, k0, rho, _ = model
     if isinstance(prior, priors.GMixture):
-        quadrature.integrate(problems(prior.g_law(model), model), out.reshape(-1, 3))
+        out, *others = _parts(prior, model)
+        if others:
+            parts = np.array([out, *others])
+            parts[..., 1:] += parts[..., :1] - (log_bf := np.logaddexp.reduce(parts[..., :1]))
+            out = np.hstack([log_bf * (k > k0).reshape(-1, 1), np.logaddexp.reduce(parts[..., 1:])])
+        out = out.reshape(*rho.shape, 3)
     elif isinstance(prior, priors.Criterion):
-        n, k, k0, rho, _ = model
+        out = np.empty((*rho.shape, 3))
         out[..., 0] = -n / 2 * np.log(rho) - (k - k0) * prior.penalty(n) / 2
-        out[..., 1:] = -400.0  # the flat limit, t = 0, kept finite for interpolation
     else:
         raise OptionError(f"{prior!r} is not a prior for linear models.")
+    if not prior.shrinks:
+        out[..., 1:] = LOG_FLAT
     return out
 
 
@@ -132,18 +152,28 @@ class BayesFactor:
         """As the function `evaluate`."""
         return evaluate(self.prior, self.comparison(width, rho))
 
-    def df(self, width: ArrayLike) -> Floats:
+    def df(self, width: ArrayLike, flat: ArrayLike = False) -> Floats:
         """Twice the shape of the inverse gamma posterior of sigma^2."""
         model = self.comparison(width, 1.0)
-        if isinstance(self.prior, priors.GMixture):
-            extra_rows = self.prior.g_law(model).extra_rows
-            return np.broadcast_to(model.n + extra_rows - model.k0, model.k.shape)
-        return model.n - model.k
+        if not (self.prior.shrinks and isinstance(self.prior, priors.GMixture)):
+            return model.n - model.k
+        extra_rows = self.prior.g_laws(model)[0][1].extra_rows
+        return np.where(flat, model.n - model.k, model.n + extra_rows - model.k0)
 
     def draw_g(self, width: ArrayLike, rho: ArrayLike, random: np.ndarray) -> Floats:
-        """One posterior draw of g for each model: infinite under an information criterion."""
+        """One posterior draw of g for each model: infinite in the flat limit."""
         model = self.comparison(width, rho)
         g = np.full(model.rho.shape, np.inf)
-        if isinstance(self.prior, priors.GMixture):
-            quadrature.draw_g(problems(self.prior.g_law(model), model), random, g)
+        if not (self.prior.shrinks and isinstance(self.prior, priors.GMixture)):
+            return g
+        rows = np.array([problems(law, model) for _, law in self.prior.g_laws(model)])
+        part = np.zeros(len(g), np.int64)
+        if len(rows) > 1:  # the largest of log weights plus Gumbel noise is a draw by weight
+            distinct, at = np.unique([model.k, model.rho], axis=1, return_inverse=True)
+            each = self.comparison(distinct[0] - self.k0, distinct[1])
+            log_weight = np.array([values[at, 0] for values in _parts(self.prior, each)])
+            part = (
+                log_weight + np.random.default_rng(random).gumbel(size=log_weight.shape)
+            ).argmax(axis=0)
+        quadrature.draw_g(rows[part, np.arange(len(g))], random, g)
         return g

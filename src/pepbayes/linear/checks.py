@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pepbayes.core.arrays import Floats, Ints
-from pepbayes.core.rank import dependent_sets
+from pepbayes.core.arrays import Ints
+from pepbayes.core.rank import dependencies
 from pepbayes.errors import DataError, listing
 from pepbayes.linear.routes import RatioRoute
 from pepbayes.linear.statistics import SufficientStatistics
+from pepbayes.priors import StagedPEP
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import from_lists
 
@@ -34,40 +34,21 @@ def _perfect_fit(names: list[str], labels: Labels) -> DataError:
     )
 
 
-def refuse_dependent_kept_columns(statistics: SufficientStatistics, names: Sequence[str]) -> None:
-    """`names` are those of the statistics' columns."""
-    if not statistics.is_independent[: statistics.k0 - 1].all():
-        note = dependency_note(statistics.factor[1:, 1 : statistics.k0], names)
-        raise DataError(f"The kept terms cannot all be fitted. {note}")
-
-
-def dependency_note(columns: Floats, names: Sequence[str]) -> str | None:
-    """A note naming the linearly dependent ones among centred columns, if there are any."""
-    if not (sets := [listing([names[j] for j in members]) for members in dependent_sets(columns)]):
-        return None
-    more = f"; and {len(sets) - 5} more sets" if len(sets) > 5 else ""
-    return (
-        f"These columns are linearly dependent: {'; '.join(sets[:5])}{more}. "
-        "A model that holds a whole such set is rank deficient and has probability 0."
-    )
-
-
 def refuse_degenerate_data(
     statistics: SufficientStatistics, space: ModelSpace, labels: Labels
 ) -> None:
-    """Refuse dependent kept columns, and a response with nothing left to explain."""
+    """Refuse a response with nothing left to explain."""
     names, k0 = _column_names(space, labels), statistics.k0
-    refuse_dependent_kept_columns(statistics, names)
     if statistics.lengths[-1] <= statistics.rounding:
         raise DataError(
             f"The response {labels.response!r} is constant, up to rounding and any offset."
         )
     rows, columns = statistics.factor.shape
     if rows == columns and abs(statistics.factor[-1, -1]) <= statistics.rounding:
-        tall = np.pad(
-            statistics.factor[1:, 1:], ((0, 1), (0, 0))
-        )  # a square one reads as wide data
-        raise _perfect_fit([names[j] for j in dependent_sets(tall)[-1][:-1]], labels)
+        tall = np.pad(statistics.factor[1:, 1:], ((0, 1), (0, 0)))  # or it would read as wide data
+        if (fit := dependencies(tall).get(columns - 2)) is not None:
+            needed = np.abs(fit) * statistics.lengths[1:] > 1e-6 * statistics.lengths[-1]
+            raise _perfect_fit([names[j] for j in np.flatnonzero(needed)], labels)
     if statistics.scale[-1] <= statistics.rounding:
         raise _perfect_fit(names[: k0 - 1], labels)
 
@@ -80,30 +61,27 @@ def review(
     labels: Labels,
 ) -> list[str]:
     """Notes on a finished search. With more columns than rows, a perfect fit shows only now."""
-    rho = route.rss_ratios(best[None])[0]
+    rho = route.fits(best[None])[0][0]
     if rho <= statistics.rounding_rho:
         error = _perfect_fit([space.free_terms[j].name for j in best[best >= 0]], labels)
         raise DataError(
             f"{error} With so few rows for so many terms this can be chance, if the values are "
             "coarse: then give the model prior a max_size."
         )
-    notes = [
-        dependency_note(statistics.factor[1:, 1:-1], _column_names(space, labels)),
-        _dominance_note(best, rho, route, space),
-    ]
-    return [note for note in notes if note]
+    staged = isinstance(route.bayes_factor.prior, StagedPEP)
+    return [] if staged else list(filter(None, [_dominance_note(best, rho, route, space)]))
 
 
 def _dominance_note(best: Ints, rho: float, route: RatioRoute, space: ModelSpace) -> str | None:
     """Once g rho is near 1 or less, a better fit hardly raises (1 + g rho)^(-n/2) any more."""
-    width = space.widths(best[None])
-    limit = min(0.05, 2 * np.exp(route.bayes_factor.evaluate(width, rho)[0, 1]))
+    rank = route.fits(best[None])[1][:, 0]
+    limit = min(0.05, 2 * np.exp(route.bayes_factor.evaluate(rank, rho)[0, 1]))
     if rho >= limit:
         return None
     strong: list[int] = []
     rest, left = best[best >= 0].tolist(), 1.0
     while rest and left >= limit:
-        ratios = route.rss_ratios(from_lists([[*strong, j] for j in rest]))
+        ratios = np.nan_to_num(route.fits(from_lists([[*strong, j] for j in rest]))[0], nan=1)
         strong.append(rest.pop(ratios.argmin()))
         left = ratios.min()
     if len(strong) == space.n_free:
@@ -112,5 +90,5 @@ def _dominance_note(best: Ints, rho: float, route: RatioRoute, space: ModelSpace
     return (
         f"Nearly all of the response is explained by {names} (1 - R^2 = {left:.2g}). This prior "
         "then hardly sees other terms, so their inclusion probabilities may be too low. "
-        f"Keep {names} in every model, or use the prior 'intrinsic'."
+        f"Keep {names} in every model, or use the default prior."
     )

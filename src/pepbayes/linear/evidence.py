@@ -3,22 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import partial
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.design import Design, NewRows
-from pepbayes.linear import checks, predictive, scorer
+from pepbayes.linear import checks, predictive, scorer, staged_scorer
 from pepbayes.linear.bayes_factor import BayesFactor, uses_training_rows
+from pepbayes.linear.least_squares import Layout
+from pepbayes.linear.pilot import LinearPilot
 from pepbayes.linear.posterior import Units
 from pepbayes.linear.routes import RatioRoute
+from pepbayes.linear.staged import tabulate_stages
 from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.linear.table import BayesFactorTable, tabulate
 from pepbayes.linear.training import TrainingRoute, training_factors
 from pepbayes.linear.tree.shortcut import TreeWalk
-from pepbayes.options import Settings
-from pepbayes.priors import PEP, Prior
+from pepbayes.options import Seed
+from pepbayes.priors import PEP, Prior, StagedPEP
+from pepbayes.priors.staged import Stage
 from pepbayes.search.evidence import Evidence, Job
 from pepbayes.search.legs import Sampler
 from pepbayes.search.moments import Moments
@@ -26,52 +33,80 @@ from pepbayes.search.posterior import CoefficientPosterior
 from pepbayes.search.support import ModelSample
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
+from pepbayes.space.stages import Stages, ordered
 
 _SECONDS_A_PART = 0.1
 
 
-def summarise_rows(
-    design: Design, prior: Prior, space: ModelSpace, settings: Settings
-) -> dict[str, Floats]:
-    """Read the rows, once, and refuse data that no model can describe."""
-    response, labels = design.response, checks.Labels(design.encoder.response.name, design.columns)
+def statistics_of(design: Design, space: ModelSpace) -> SufficientStatistics:
+    """The one pass over the rows."""
+    response = design.response
     y = response.y - response.offset if response.offset.any() else response.y
-    statistics = SufficientStatistics.of(
+    return SufficientStatistics.of(
         design.x, y, response.weights, space.columns, space.reference_width
     )
-    checks.refuse_degenerate_data(statistics, space, labels)
-    summary = {"factor": statistics.factor, "centre": statistics.centre}
-    if isinstance(prior, PEP) and uses_training_rows(prior):
-        random = settings.generator("subsets")
-        summary["training_factors"] = training_factors(design, space, statistics, prior, random)
-    return summary
 
 
 class LinearEvidence(Evidence):
-    """From what `summarise_rows` gives."""
+    """`stages` are those of `staged-pep`, and `factors` those of a prior on real training rows."""
 
     def __init__(
         self,
-        summary: Mapping[str, Floats],
-        n: int,
+        statistics: SufficientStatistics,
         prior: Prior,
         space: ModelSpace,
         labels: checks.Labels,
+        stages: Stages | None = None,
+        factors: Floats | None = None,
     ) -> None:
-        self._summary, self.prior, self.space, self.labels = summary, prior, space, labels
-        k0, candidates = space.reference_width, len(space.free_columns)
-        self.statistics = s = SufficientStatistics(n, k0, summary["factor"], summary["centre"])
-        self.units = Units(s, space)
-        bayes_factor = BayesFactor(prior, n, k0, candidates)
-        self.plain = RatioRoute(bayes_factor, s.tested, space.column_start, s.least_rho)
+        self.statistics, self.prior, self.space, self.labels = statistics, prior, space, labels
+        self.stages, self.units = stages, Units(statistics, space)
         self._training = None
-        if isinstance(prior, PEP) and uses_training_rows(prior):
-            self._training = TrainingRoute(self.plain, prior, summary["training_factors"])
+        if isinstance(prior, PEP) and factors is not None:
+            self._training = TrainingRoute(self.plain, prior, factors)
             self.exact = self._training.batches == 1
-        self._route = self._training or self.plain
+
+    @classmethod
+    def of(
+        cls,
+        design: Design,
+        statistics: SufficientStatistics,
+        prior: Prior,
+        space: ModelSpace,
+        seed: Seed,
+    ) -> LinearEvidence:
+        """Refuse data that no model can describe, and settle what the prior leaves to the data."""
+        labels = checks.Labels(design.encoder.response.name, design.columns)
+        stages, factors = None, None
+        checks.refuse_degenerate_data(statistics, space, labels)
+        if isinstance(prior, StagedPEP):
+            stages = ordered(
+                space, np.zeros(space.n_free), statistics.n, LinearPilot(statistics, space)
+            )
+        if isinstance(prior, PEP) and uses_training_rows(prior):
+            factors = training_factors(design, space, statistics, prior, seed.generator("subsets"))
+        return cls(statistics, prior, space, labels, stages, factors)
+
+    @cached_property
+    def plain(self) -> RatioRoute:
+        """The route for priors that depend on ranks and RSS ratios alone."""
+        s, space, stages = self.statistics, self.space, self.stages
+        bayes_factor = partial(BayesFactor, n=s.n, k0=s.k0, candidates=len(space.free_columns))
+        if stages is None or len(stages.priors) == 1:
+            prior = stages.priors[0] if stages else self.prior
+            return RatioRoute(bayes_factor(prior), Layout.of(s, space), s.least_rho)
+        table = tabulate_stages(stages.priors, stages.ranks(space), s.n, s.k0, s.least_rho)
+        layout = Layout.of(s, space, stages.of_term)
+        wide = tuple(prior.width > 1 for prior in stages.priors)
+        return RatioRoute(bayes_factor(Stage()), layout, s.least_rho, table, wide)
+
+    @property
+    def _route(self) -> RatioRoute | TrainingRoute:
+        return self._training or self.plain
 
     def summary(self) -> Mapping[str, Floats]:
-        return self._summary
+        arrays = {"factor": self.statistics.factor, "centre": self.statistics.centre}
+        return arrays | ({"training_factors": self._training.factors} if self._training else {})
 
     @property
     def score(self) -> Callable[[Models], Floats]:
@@ -90,8 +125,9 @@ class LinearEvidence(Evidence):
 
     def table(self) -> BayesFactorTable:
         """The prior as kernels see it."""
-        most_width, least_rho = self.space.rules.max_width, self.statistics.least_rho
-        return tabulate(self.plain.bayes_factor, most_width, least_rho)
+        space = self.space
+        widest = (space.term_widths == 1).sum() if self.plain.staged else space.rules.max_width
+        return tabulate(self.plain.bayes_factor, min(widest, space.room), self.statistics.least_rho)
 
     def sampler(self) -> Sampler:
         space, tested = self.space, self.statistics.tested
@@ -100,16 +136,25 @@ class LinearEvidence(Evidence):
             run, sweep = self._training.run_chain, fit * space.n_free / 4
         else:
             gram, fit = scorer.gram_matrix(tested), 5e-6
-            run = partial(scorer.run, tested, gram, space.column_start, self.table())
+            layout, staged = self.plain.layout, self.plain.staged
+            chain: Any = staged_scorer if staged or layout.by_rank else scorer
+            run = partial(chain.run, layout, gram, staged or self.table())
             # Flips, then a few accepted ones: a guess, as that depends on the posterior.
             sweep = 1e-6 + len(tested) * (1.5e-7 if len(gram) else 1e-7 + 2e-10 * tested.shape[1])
+            sweep *= len(self.plain.wide_stages)
         return Sampler(run, tested.T, sweep, fit, 300 if len(tested) < 2000 else 60)
 
     def review(self, best: Ints, job: Job) -> list[str]:
         return checks.review(best, self.plain, self.statistics, self.space, self.labels)
 
     def rss_ratio(self, model: Ints) -> float:
-        return self.plain.rss_ratios(model[None]).item()
+        return self.plain.fits(model[None])[0].item()
+
+    def published_log_bf(self, model: Ints) -> float | None:
+        if self.stages is None:
+            return None
+        rho, ranks, _ = self.plain.fits(model[None])
+        return replace(self.plain.bayes_factor, prior=PEP()).evaluate(ranks.sum(), rho[0])[0]
 
     def coefficients(self, models: ModelSample, job: Job) -> CoefficientPosterior:
         """Moments are exact within each model."""
@@ -118,14 +163,24 @@ class LinearEvidence(Evidence):
         # The axes are: part, batch of training subsets, coefficient.
         moments = Moments.stacked(list(job.workers.map(of_part, parts)))
         errors = np.hypot(moments.pooled().errors(), models.errors(moments.pooled(axis=1)))
-        drawn, widest = models.draw(job.settings, False), self.space.widths(models.models).max()
-        return self.posterior(moments.pooled().pooled(), errors, drawn, widest, job)
+        widths, flat = self.space.widths(models.models), self.plain.is_flat(models.models)
+        drawn = models.draw(job.settings, stratified=False)
+        return self.posterior(moments.pooled().pooled(), errors, drawn, widths, flat, job)
 
     def posterior(
-        self, moments: Moments, errors: Floats, models: Models, widest: int, job: Job
+        self,
+        moments: Moments,
+        errors: Floats,
+        models: Models,
+        widths: ArrayLike,
+        flat: ArrayLike,
+        job: Job,
     ) -> CoefficientPosterior:
-        """Add a draw of the coefficients for each of `models` to exact moments."""
-        if not self.plain.inverse_df(np.array(widest)):
+        """Add a draw of the coefficients for each of `models` to exact moments.
+
+        Variances are infinite if a model of the average, of these `widths`, leaves too few rows.
+        """
+        if not self.plain.inverse_df(np.minimum(widths, self.space.room), flat).all():
             moments = moments._replace(variance=np.where(moments.inclusion > 0, np.inf, 0))
         random = job.settings.generator("coefficients")
         return self.units.posterior(
@@ -147,7 +202,3 @@ class LinearEvidence(Evidence):
         free = columns[row, place]
         slopes[row, space.free_columns[free]] = estimate[row, k0 + place] * units.slopes[free]
         return slopes
-
-    def column_sd(self) -> Floats:
-        order = np.argsort(self.space.columns)
-        return self.statistics.lengths[1:-1][order] / abs(self.statistics.factor[0, 0])

@@ -67,7 +67,14 @@ class Units:
         statistics, space, k0 = self.statistics, self.space, self.statistics.k0
         unit = np.append(np.ones(k0), self.slopes)
         level = np.append(statistics.reference_fits[:, -1], np.zeros(len(self.slopes)))
-        order = np.argsort(np.concatenate([[-1], space.kept_columns, space.free_columns]))
+        count, places = (
+            1 + sum(len(term.columns) for term in space.terms),
+            np.append(0, 1 + space.columns),
+        )
+
+        def placed(values: Floats) -> Floats:
+            """A column that is always dropped counts as 0."""
+            return np.bincount(places, values, count).astype(float)
 
         row, place = np.nonzero(draws.columns >= 0)
         entries = draws.coefficients[row, place], (row, draws.columns[row, place])
@@ -78,14 +85,15 @@ class Units:
         )
         reference = level[:k0] + free @ self.contrasts.T + noise
         free.data *= self.slopes[free.indices]
-        coefficients = sparse.hstack([sparse.csr_array(reference), free], format="csr")[:, order]
+        coefficients = sparse.hstack([sparse.csr_array(reference), free], format="csr")
+        parts = coefficients.data, places[coefficients.indices], coefficients.indptr
         return CoefficientPosterior(
-            (level + unit * moments.mean)[order],
-            (unit * np.sqrt(np.maximum(moments.variance, 0)))[order],
-            (unit * errors[0])[order],
-            (unit * errors[1])[order],
-            moments.inclusion[order],
-            coefficients,
+            placed(level + unit * moments.mean),
+            placed(unit * np.sqrt(np.maximum(moments.variance, 0))),
+            placed(unit * errors[0]),
+            placed(unit * errors[1]),
+            placed(moments.inclusion),
+            sparse.csr_array(parts, shape=(len(models), count)).sorted_indices(),
             models,
             {"sigma": sigma} | ({} if np.isinf(draws.g).any() else {"g": draws.g}),
         )

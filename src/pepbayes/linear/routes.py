@@ -11,19 +11,22 @@ All is in the units of `SufficientStatistics.tested`, where RSS(reference) is 1.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.core.jit import random_state
 from pepbayes.core.rank import triangular_factor
 from pepbayes.linear import least_squares
-from pepbayes.linear.bayes_factor import BayesFactor
+from pepbayes.linear.bayes_factor import LOG_FLAT, BayesFactor
+from pepbayes.linear.staged import StagedTable, log_bayes_factors
 from pepbayes.linear.tree.averages import expected_variances
 from pepbayes.search.moments import Moments
 from pepbayes.search.support import Mixture
-from pepbayes.space.models import Models, column_counts, distinct, model_columns
+from pepbayes.space.models import Models, column_counts, distinct
 
 
 class Draws(NamedTuple):
@@ -54,36 +57,56 @@ class Conditionals(NamedTuple):
 class RatioRoute:
     """Fits models directly, one at a time."""
 
-    bayes_factor: BayesFactor
-    tested: Floats
-    column_start: Ints
+    bayes_factor: BayesFactor  # with several stages, that of the single columns
+    layout: least_squares.Layout
     least_rho: float
+    staged: StagedTable | None = None
+    wide_stages: tuple[bool, ...] = (False,)
 
     def widths(self, models: Models) -> Ints:
         """The number of free columns in each model."""
-        return column_counts(models, self.column_start)
+        return column_counts(models, self.layout.column_start)
 
     def _fitter(self, widths: Ints) -> least_squares.Fitter:
-        return least_squares.fitter(self.tested, self.column_start, int(widths.max(initial=0)))
+        return least_squares.fitter(self.layout.unstaged(), int(widths.max(initial=0)))
 
-    def rss_ratios(self, models: Models) -> Floats:
-        """rho for each model; NaN where it is rank deficient."""
-        rho = np.empty(len(models))
-        fitter = self._fitter(self.widths(models))
-        least_squares.fill_rss_ratios(fitter, np.ascontiguousarray(models), rho)
-        return np.clip(rho, self.least_rho, 1)
+    def fits(self, models: Models) -> tuple[Floats, Ints, Floats]:
+        """rho, NaN where a model is ruled out; and by stage, its rank and the fall in rho."""
+        rho, shape = np.empty(len(models)), (len(models), len(self.wide_stages))
+        ranks, falls = np.empty(shape, np.int64), np.empty(shape)
+        fitter = least_squares.fitter(self.layout, int(self.widths(models).max(initial=0)))
+        least_squares.fill_fits(fitter, np.ascontiguousarray(models), rho, ranks, falls)
+        return np.clip(rho, self.least_rho, 1), ranks, falls
 
     def log_bf(self, models: Models) -> Floats:
-        """Log Bayes factors against the reference model; -inf where a model is rank deficient."""
-        rho = self.rss_ratios(models)
+        """Log Bayes factors against the reference model; -inf where a model is ruled out."""
+        rho, ranks, falls = self.fits(models)
         log_bf, fitted = np.full(len(models), -np.inf), ~np.isnan(rho)
-        log_bf[fitted] = self.bayes_factor.evaluate(self.widths(models)[fitted], rho[fitted])[:, 0]
+        if self.staged:
+            log_bf[fitted] = log_bayes_factors(
+                self.staged, ranks[fitted], falls[fitted], rho[fitted]
+            )
+        else:
+            log_bf[fitted] = self.bayes_factor.evaluate(ranks[fitted, 0], rho[fitted])[:, 0]
         return log_bf
 
-    def inverse_df(self, widths: Ints) -> Floats:
+    def is_flat(self, models: Models) -> Bools:
+        """Whether each model takes the flat limit because it is more than one stage of columns."""
+        if not self.staged:
+            return np.zeros(len(models), np.bool_)
+        held = np.zeros((len(models), len(self.wide_stages) + 1), np.bool_)
+        np.put_along_axis(held, np.append(self.layout.stage, -1)[models], True, axis=1)
+        return held[:, :-1] @ (1 + np.array(self.wide_stages)) > 1
+
+    def inverse_df(self, widths: Ints, flat: ArrayLike = False) -> Floats:
         """What turns a sum of squares into E[sigma^2]; 0 where that mean is infinite."""
-        spare = self.bayes_factor.df(widths) - 2
+        spare = self.bayes_factor.df(widths, flat) - 2
         return (spare > 0) / np.maximum(spare, 1)
+
+    def _draw_g(self, ranks: Ints, rho: Floats, flat: Bools, state: np.ndarray) -> Floats:
+        g = np.full(len(ranks), np.inf)
+        g[~flat] = self.bayes_factor.draw_g(ranks[~flat], rho[~flat], state)
+        return g
 
     def estimates(self, contrasts: Floats, models: Models) -> tuple[Floats, Ints, Floats, Floats]:
         """rho, columns, estimates and variance factors: see `least_squares.fill_estimates`."""
@@ -101,12 +124,12 @@ class RatioRoute:
 
         The result has a first axis of independent estimates: here one, which is exact.
         """
-        widths, first = self.widths(mixture.models), len(contrasts)
         rho, columns, estimate, factor = self.estimates(contrasts, mixture.models)
-        _, t, t_squared = np.exp(np.minimum(self.bayes_factor.evaluate(widths, rho), 0)).T[
-            ..., None
-        ]
-        inverse_df = self.inverse_df(widths)[:, None]
+        widths, first = (columns >= 0).sum(axis=1), len(contrasts)
+        flat, log_t = self.is_flat(mixture.models), np.full((len(rho), 3), LOG_FLAT)
+        log_t[~flat] = self.bayes_factor.evaluate(widths[~flat], rho[~flat])
+        _, t, t_squared = np.exp(np.minimum(log_t, 0)).T[..., None]
+        inverse_df = self.inverse_df(widths, flat)[:, None]
         sigma_squared, noise = expected_variances(t, t_squared, rho[:, None], inverse_df)
         variance = np.maximum(t_squared - t * t, 0) * estimate**2 + noise * factor
         variance[:, :first] += sigma_squared * noise_factors
@@ -116,15 +139,15 @@ class RatioRoute:
                 np.where(columns < 0, -1, columns + first),
             ]
         )
-        count = first + len(self.tested) - 1
+        count = first + len(self.layout.tested) - 1
         return Moments.stacked(
             [Moments.of_models(mixture.prob, places, (1 - t) * estimate, variance, count)]
         )
 
     def factorise(self, model: Ints) -> tuple[Ints, Floats, Floats, float]:
         """One model's columns, R^-1 and Q'y from their QR factorisation, and its RSS ratio."""
-        columns = model_columns(model, self.column_start)
-        fit = triangular_factor(self.tested[np.append(columns, -1)].T)
+        columns = least_squares.independent_columns_of(self.layout, model)
+        fit = triangular_factor(self.layout.tested[np.append(columns, -1)].T)
         return (
             columns,
             np.linalg.inv(fit[:-1, :-1]).astype(float),
@@ -136,18 +159,22 @@ class RatioRoute:
         """For `count` draws of g."""
         columns, inverse, c, rho = self.factorise(model)
         state = random.integers(2**63, size=1, dtype=np.uint64)
-        g = self.bayes_factor.draw_g(np.full(count, len(columns)), rho, state)
-        t, df = np.nan_to_num(1 / (1 + g)), float(self.bayes_factor.df(len(columns)))
+        flat = self.is_flat(model[None])[0]
+        each = partial(np.full, count)
+        g = self._draw_g(each(len(columns)), each(rho), each(flat), state)
+        t, df = np.nan_to_num(1 / (1 + g)), float(self.bayes_factor.df(len(columns), flat))
         s = np.repeat(1 - t[:, None], len(columns), axis=1)
         return Conditionals(columns, inverse[None], s, c[None], t + (1 - t) * rho, df, g)
 
     def draw(self, models: Models, random: np.random.Generator) -> Draws:
         """One draw of the parameters in each given model."""
         unique, position = distinct(models)
-        widths, rho = self.widths(models), self.rss_ratios(unique)[position]
-        g = self.bayes_factor.draw_g(widths, rho, random_state(int(random.integers(2**62))))
+        rho, ranks, _ = self.fits(unique)
+        rho, rank = rho[position], ranks.sum(axis=1)[position]
+        widths, flat = self.widths(models), self.is_flat(models)
+        g = self._draw_g(rank, rho, flat, random_state(int(random.integers(2**62))))
         t = np.nan_to_num(1 / (1 + g))
-        sigma = np.sqrt((t + (1 - t) * rho) / random.chisquare(self.bayes_factor.df(widths)))
+        sigma = np.sqrt((t + (1 - t) * rho) / random.chisquare(self.bayes_factor.df(rank, flat)))
         order = np.argsort(position, kind="stable")  # so that each model is factorised once
         columns = np.full((len(models), widths.max()), -1)
         draws = random.standard_normal((len(models), widths.max()))

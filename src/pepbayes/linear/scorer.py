@@ -7,14 +7,15 @@ running bound on that loss sends such models to an orthogonal fit, and says when
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, dot, implements, kernel
 from pepbayes.core.lanes import LANES, load, store, zeros
-from pepbayes.linear.least_squares import Fitter, fit_columns, fitter
+from pepbayes.linear.least_squares import Fitter, Layout, fit_columns, fitter
 from pepbayes.linear.table import LOG_BF, BayesFactorTable, look_up
 from pepbayes.search import chain
 
@@ -36,7 +37,7 @@ class Swept(NamedTuple):
     """
 
     fitter: Fitter
-    table: BayesFactorTable
+    table: Any  # a `BayesFactorTable`, if this is the chain's scorer itself
     gram: Floats  # the matrix before any sweep; empty when it would be too large
     members: Ints  # the last entry is their number
     place: Ints  # of each column among the members, or -1; y is last
@@ -53,34 +54,38 @@ def gram_matrix(tested: Floats) -> Floats:
     return np.pad(tested @ tested.T, ((0, 0), (0, -len(tested) % LANES)))
 
 
-def run(
-    tested: Floats, gram: Floats, column_start: Ints, table: BayesFactorTable, leg: chain.Leg
-) -> None:
-    """Run a stretch of a chain."""
-    rules, blocks = leg.rules, -(-len(tested) // LANES)
-    scorer = Swept(
-        fitter(tested, column_start, rules.max_width),
+def swept(layout: Layout, gram: Floats, table: Any, most: int, *stack: int) -> Swept:
+    """At the empty model. With `stack`, what changes has that first axis, for several matrices."""
+    p = len(layout.tested)
+    blocks = -(-p // LANES)
+    rows = zeros(math.prod(stack) * (MEMBERS + most) * blocks)
+    return Swept(
+        fitter(layout, most),
         table,
         gram,
-        members=np.zeros(rules.max_width + 1, np.int64),
-        place=np.full(len(tested), -1),
-        rows=zeros((MEMBERS + rules.max_width) * blocks).reshape(-1, blocks * LANES),
-        moved=np.empty(len(tested), np.int64),
+        members=np.zeros((*stack, most + 1), np.int64),
+        place=np.full((*stack, p), -1),
+        rows=rows.reshape(*stack, -1, blocks * LANES),
+        moved=np.empty(p, np.int64),
         small=np.empty((_MOST_SWEPT_AT_ONCE + 1, _MOST_SWEPT_AT_ONCE + 1)),
-        state=np.zeros(3),
+        state=np.zeros((*stack, 3)),
     )
-    _run(scorer, leg)
+
+
+def run(layout: Layout, gram: Floats, table: BayesFactorTable, leg: chain.Leg) -> None:
+    """Run a stretch of a chain."""
+    _run(swept(layout, gram, table, leg.rules.max_width), leg)
 
 
 @kernel
 def _run(s: Swept, leg: chain.Leg) -> None:
-    _rebuild(s)
+    rebuild(s)
     chain.run_chain(s, leg)
 
 
 @compiled(inline="always")
 def _cross(s: Swept, a: int, b: int) -> float:
-    tested = s.fitter.tested
+    tested = s.fitter.layout.tested
     return s.gram[a, b] if len(s.gram) else dot(tested[a], tested[b], tested.shape[1])
 
 
@@ -143,7 +148,8 @@ def _conditioning(s: Swept) -> float:
 
 
 @compiled()
-def _rebuild(s: Swept) -> None:
+def rebuild(s: Swept) -> None:
+    """Start afresh, and sweep the members in."""
     k, y = s.members[-1], len(s.place) - 1
     for j in range(y + 1):
         s.rows[DIAGONAL, j], s.rows[WITH_Y, j], s.place[j] = _cross(s, j, j), _cross(s, y, j), -1
@@ -156,7 +162,7 @@ def _rebuild(s: Swept) -> None:
 @compiled(inline="always")
 def _list_moved(s: Swept, terms: Ints, count: int) -> tuple[int, int]:
     """Fill s.moved; return how many columns are dropped, and how many are moved in all."""
-    start, dropped, moved = s.fitter.column_start, 0, 0
+    start, dropped, moved = s.fitter.layout.column_start, 0, 0
     for t in range(count):
         for column in range(start[terms[t]], start[terms[t] + 1]):
             s.moved[moved] = column
@@ -207,11 +213,13 @@ def _fit_moved(s: Swept, dropped: int, moved: int) -> float:
         k += stays
     for a in range(dropped, moved):
         s.fitter.columns[k + a - dropped] = s.moved[a]
-    return fit_columns(s.fitter, k + moved - dropped)
+    rank, rho = fit_columns(s.fitter, k + moved - dropped)
+    return rho if rank == k + moved - dropped else np.nan
 
 
-@implements(chain.propose, Swept)
-def _propose(s: Swept, terms: Ints, count: int) -> float:
+@compiled(inline="always")
+def ratio_after(s: Swept, terms: Ints, count: int) -> tuple[int, int, float]:
+    """`_list_moved`, and the RSS ratio after the move: NaN where rounding may have spoilt it."""
     dropped, moved = _list_moved(s, terms, count)
     now = s.rows[DIAGONAL, len(s.place) - 1]
     if moved > _MOST_SWEPT_AT_ONCE:
@@ -222,7 +230,14 @@ def _propose(s: Swept, terms: Ints, count: int) -> float:
         diagonal, with_y = s.rows[DIAGONAL, s.moved[0]], s.rows[WITH_Y, s.moved[0]]
         rho, pivot = now - with_y * with_y / diagonal, 1.0 if dropped else diagonal
     error = 1e-16 * s.state[DRIFT] * (pivot + max(now, rho))  # of rho, times the pivot
-    if not (pivot > 1e-12 and 0 < s.table.n * error < _MOST_LOG_BF_ERROR * rho * pivot):
+    reliable = pivot > 1e-12 and 0 < s.table.n * error < _MOST_LOG_BF_ERROR * rho * pivot
+    return dropped, moved, rho if reliable else np.nan
+
+
+@implements(chain.propose, Swept)
+def _propose(s: Swept, terms: Ints, count: int) -> float:
+    dropped, moved, rho = ratio_after(s, terms, count)
+    if not rho >= 0:
         rho = _fit_moved(s, dropped, moved)
     width = s.members[-1] + moved - 2 * dropped
     s.state[PROPOSED] = look_up(s.table, width, rho, LOG_BF) if rho >= 0 else -np.inf
@@ -230,14 +245,15 @@ def _propose(s: Swept, terms: Ints, count: int) -> float:
 
 
 @implements(chain.accept, Swept)
-def _accept(s: Swept, terms: Ints, count: int) -> None:
+def move(s: Swept, terms: Ints, count: int) -> None:
+    """Sweep the columns of terms[:count] in or out."""
     for a in range(_list_moved(s, terms, count)[1]):
         _sweep(s, s.moved[a])
     conditioning = _conditioning(s)
     s.state[SCORE] = s.state[PROPOSED]
     s.state[DRIFT] += conditioning
     if not s.state[DRIFT] < _STEPS_BETWEEN_REBUILDS * conditioning:
-        _rebuild(s)
+        rebuild(s)
 
 
 @implements(chain.settle, Swept)

@@ -40,16 +40,37 @@ class SufficientStatistics:
             factor = triangular_factor(np.vstack([factor, block]))
         return SufficientStatistics(n, k0, factor, centre)
 
-    @cached_property
-    def is_independent(self) -> Bools:
-        """Whether each column adds to those before it, as far as there are rows."""
-        pivots = np.diag(self.factor[1:, 1:-1])
-        return pivots**2 > LEAST_PIVOT * self.lengths[1 : 1 + len(pivots)] ** 2
+    def subset(self, columns: Ints, k0: int) -> SufficientStatistics:
+        """For some of its columns, counted from 0 after the intercept."""
+        if len(columns) == self.factor.shape[1] - 2:
+            return self
+        taken = np.concatenate([[0], 1 + columns, [-1]])
+        factor = triangular_factor(self.factor[:, taken])
+        return SufficientStatistics(self.n, k0, factor, self.centre[taken])
 
-    @property
+    @cached_property
+    def varies(self) -> Bools:
+        """Whether each column is more than a constant and its rounding."""
+        level = np.abs(self.centre[1:-1] * self.factor[0, 0])
+        return self.lengths[1:-1] > 8 * np.finfo(float).eps * level
+
+    @cached_property
     def full_rank(self) -> bool:
         """Whether all the columns together are independent."""
-        return int(self.is_independent.sum()) == self.factor.shape[1] - 2
+        pivots, lengths = np.diag(self.factor[1:, 1:-1]), self.lengths[1:-1]
+        if len(pivots) < len(lengths):
+            return False
+        return bool(self.varies.all() and (pivots**2 > LEAST_PIVOT * lengths**2).all())
+
+    @property
+    def means(self) -> Floats:
+        """Of each column."""
+        return (self.centre + self.factor[0] / self.factor[0, 0])[1:-1]
+
+    @property
+    def column_sd(self) -> Floats:
+        """The standard deviation of each column."""
+        return self.lengths[1:-1] / abs(self.factor[0, 0])
 
     @cached_property
     def lengths(self) -> Floats:

@@ -44,7 +44,7 @@ def training_factors(
     random: np.random.Generator,
 ) -> Floats:
     """For each subset, R of its free columns less their fit on its own reference columns."""
-    n, k0, full = statistics.n, statistics.k0, 1 + design.x.shape[1]
+    n, k0, full = statistics.n, statistics.k0, 1 + len(space.columns)
     n_star = training_size(prior, n, full)
     if not full < n_star <= n:
         raise OptionError(

@@ -66,6 +66,7 @@ def compared_terms(comparison: pd.DataFrame, top: int | None) -> tuple[pd.DataFr
         raise OptionError("A comparison must be the table that pb.compare_priors returns.")
     if top is not None:
         check_count("top", top)
+    comparison = comparison.dropna()  # terms that are not estimable
     table = comparison.drop(columns="verdict_changes")
     changes, mean = comparison["verdict_changes"].to_numpy(bool), table.mean(axis=1).to_numpy()
     first = changes.copy()

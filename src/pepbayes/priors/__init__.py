@@ -18,6 +18,7 @@ from pepbayes.priors.comparison import (
     ZellnerSiow,
 )
 from pepbayes.priors.pep import CRPEP, DRPEP, EP, PCEP, PEP, ConditionalPEP, Intrinsic
+from pepbayes.priors.staged import StagedPEP
 
 __all__ = [
     "AIC",
@@ -40,12 +41,14 @@ __all__ = [
     "Intrinsic",
     "Prior",
     "Robust",
+    "StagedPEP",
     "ZellnerSiow",
     "describe",
     "resolve",
 ]
 
 NAMED: dict[str, "partial[Any]"] = {
+    "staged-pep": partial(StagedPEP),
     "pep": partial(PEP),
     "pep-jeffreys": partial(PEP, baseline="jeffreys"),
     "intrinsic": partial(Intrinsic),

@@ -44,13 +44,21 @@ class GLaw(NamedTuple):
         return alpha * z - (alpha + beta) * np.logaddexp(0, z) - betaln(alpha, beta)
 
 
+Laws = list[tuple[ArrayLike, GLaw]]  # the parts of a mixture, each with its probability
+
+
 @dataclass(frozen=True)
 class Prior:
     """A prior on the coefficients that a model adds to the reference model."""
 
     title: ClassVar[str] = "a prior of the g-prior family"
-    # Set if it exists for linear models only. "{}" stands for the other family's default.
+    # Set if it exists for linear models only. "{}" stands for the family's published PEP prior.
     nearest: ClassVar[str | None] = None
+
+    @property
+    def shrinks(self) -> bool:
+        """Whether it shapes the coefficients too. If not, they take the flat limit."""
+        return True
 
     def most_columns(self, n: int) -> int:
         """The most columns, with the intercept, of a linear model that has this prior."""
@@ -64,6 +72,10 @@ class GMixture(Prior):
     def g_law(self, model: Comparison) -> GLaw:
         """The distribution of g in a linear model."""
         raise NotImplementedError
+
+    def g_laws(self, model: Comparison) -> Laws:
+        """The same, as a mixture. Override this instead if one `GLaw` will not do."""
+        return [(1.0, self.g_law(model))]
 
 
 def hyper_law(a: float, scale: ArrayLike, shift: ArrayLike = 0.0) -> GLaw:

@@ -91,6 +91,10 @@ class Criterion(Prior):
 
     title = "an information criterion in place of a prior"
 
+    @property
+    def shrinks(self) -> bool:
+        return False
+
     def penalty(self, n: ArrayLike) -> Floats:
         """What the criterion charges for one column."""
         raise NotImplementedError

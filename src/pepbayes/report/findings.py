@@ -50,7 +50,7 @@ def outcome(fit: Fit) -> str:
 
 def headline(fit: Fit) -> str:
     """The answer in a sentence."""
-    free = fit.inclusion.drop(fit.kept)
+    free = fit.inclusion.drop(fit.kept).dropna()
     if free.empty:
         return "Every term was kept in the model, so there was nothing to select."
     likely, sure = int((free > 0.5).sum()), int((free > 0.95).sum())
@@ -73,6 +73,10 @@ def findings(
     found = _by_support(fit)
     if fit.kept:
         found.append(Finding("Kept in every model", "by choice, and so not tested:", fit.kept))
+    if fit.not_estimable:
+        found.append(
+            Finding("Not estimable", "because other terms determine them:", fit.not_estimable)
+        )
     if coefficients is not None:
         found += _directions(fit, coefficients)
     best = fit.model_posterior.prob[0]
@@ -93,7 +97,7 @@ def findings(
 
 
 def _by_support(fit: Fit) -> list[Finding]:
-    rest = fit.inclusion.drop(fit.kept).sort_values(ascending=False, kind="stable")
+    rest = fit.inclusion.drop(fit.kept).dropna().sort_values(ascending=False, kind="stable")
     log_bf, found = fit.inclusion_log_bf, []
     likely = rest.index[rest > _LIKELY]
     for least, lead, span in _GRADES:

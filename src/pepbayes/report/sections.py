@@ -76,10 +76,13 @@ def effects(fit: Fit, coefficients: pd.DataFrame) -> list[Part]:
         reading.append("An interval of 0 to 0 means that the term is nearly always out.")
     if any("[T." in column for column in fit.analysis.columns):
         reading.append("A name ending in [T.level] compares that level with the one not listed.")
-    if any(len(term.factors) > 1 for term in fit.analysis.space.terms):
+    if "ambiguous" in coefficients:
+        reading.append("The parts of interactions are not centred here: see the notes.")
+    elif any(len(term.factors) > 1 for term in fit.analysis.space.terms):
+        centred = any(block.centres for block in fit.analysis.encoder.blocks)
+        where = "is at its mean" if centred else "is 0, or at its first level"
         reading.append(
-            "In a model with an interaction, the coefficient of one of its parts applies where the "
-            "other is 0, or at its first level."
+            f"The coefficient of one part of an interaction applies where the other {where}."
         )
     parts: list[Part] = [
         Paragraph(" ".join(reading)),

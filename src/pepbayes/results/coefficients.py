@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from pepbayes.core.montecarlo import (
     BATCHES,
@@ -82,6 +84,30 @@ def coefficient_table(
             "interval_given_error": given[2],
         },
         index=names,
+    )
+
+
+def transformed(posterior: CoefficientPosterior, change: sparse.csr_array) -> CoefficientPosterior:
+    """The posterior of change @ coefficients. The SDs that this alters come from the draws."""
+    moved = np.flatnonzero(np.diff(change.indptr) > 1)
+    draws = sparse.csr_array(posterior.coefficients @ change.T)
+    values, sd, sd_error = (
+        draws[:, moved].toarray().T,
+        posterior.sd.copy(),
+        posterior.sd_error.copy(),
+    )
+    sd[moved] = np.where(np.isinf(sd[moved]), np.inf, values.std(axis=1))
+    squares = (values - values.mean(axis=1, keepdims=True)) ** 2
+    sd_error[moved] = batch_error(run_means(squares)) / np.maximum(2 * sd[moved], 1e-300)
+    mean_error = posterior.mean_error.copy()
+    mean_error[moved] = batch_error(run_means(values)) * mean_error.any()
+    return replace(
+        posterior,
+        mean=change @ posterior.mean,
+        sd=sd,
+        mean_error=mean_error,
+        sd_error=sd_error,
+        coefficients=draws,
     )
 
 

@@ -20,6 +20,7 @@ def tables(analysis: Analysis, posterior: CoefficientPosterior) -> dict[str, pd.
     """See `Fit.draws`."""
     space, index = analysis.space, pd.RangeIndex(len(posterior.models), name="draw")
     included = np.ones((len(index), len(space.terms)), np.bool_)
+    included[:, space.not_estimable] = False
     included[:, space.free] = to_indicators(posterior.models, np.arange(space.n_free))
     names = coefficient_names(analysis.columns)
     return {

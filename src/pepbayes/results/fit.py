@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -12,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pepbayes.analysis import Analysis
+from pepbayes.analysis import Analysis, unanchored_parents
 from pepbayes.core.arrays import Floats
 from pepbayes.core.checks import check_choice, check_count, check_number
 from pepbayes.core.files import check_writable
@@ -20,6 +21,8 @@ from pepbayes.core.parallel import Workers
 from pepbayes.core.progress import announce_compilation
 from pepbayes.design import NewRows
 from pepbayes.errors import DataError, OptionError
+from pepbayes.formula.centring import to_raw_products
+from pepbayes.linear.aliasing import outside_span
 from pepbayes.results import coefficients, draws, prediction, storage, summary
 from pepbayes.results.selection import Selection
 from pepbayes.search.driver import within
@@ -34,13 +37,14 @@ if TYPE_CHECKING:
 Model: TypeAlias = Literal["average", "best", "median"] | Sequence[str] | None
 
 _MOST_TERMS_IN_PAIRS = 200
+_MODELS_ESTIMATED = 100
 
 
 class Fit(Selection):
     """What `pb.select` returns.
 
     Where a method takes `model`, that is "average" (over the whole posterior), "best", "median" or
-    a list of terms, to which the kept ones are added.
+    a list of terms, to which the kept ones and, under heredity, any parents are added.
     Coefficients are worked out when first needed.
     """
 
@@ -50,6 +54,7 @@ class Fit(Selection):
         model_posterior: ModelPosterior,
         job: Job,
         averaged: CoefficientPosterior | None = None,
+        single: Mapping[tuple[int, ...], CoefficientPosterior] | None = None,
     ) -> None:
         super().__init__(analysis, model_posterior)
         self.settings = job.settings
@@ -58,7 +63,7 @@ class Fit(Selection):
         # An executor may be closed by the time that coefficients are asked for.
         self._job = Job(job.settings, Workers(job.workers.threads), job.progress)
         self._averaged = averaged
-        self._within: dict[tuple[int, ...], CoefficientPosterior] = {}
+        self._within = dict(single or {})
 
     def summary(self, terms: int | None = 50, models: int = 5) -> summary.Text:
         """The result for reading, with the most probable `terms` (all if None) and `models`."""
@@ -86,7 +91,10 @@ class Fit(Selection):
             model = None if model == "average" else getattr(self, f"{model}_model")
         if model is None:
             return None
-        return sorted({*self.analysis.space.kept, *find_terms(self.analysis.space.terms, model)})
+        space, blocks = self.analysis.space, self.analysis.encoder.blocks
+        named = find_terms(space.terms, model)
+        parents = (i for j in named if blocks[j].centres for i in space.parts[j] if space.heredity)
+        return sorted({*space.kept, *named, *parents}.difference(space.not_estimable))
 
     def _posterior(self, model: Model) -> CoefficientPosterior:
         if (terms := self._chosen_terms(model)) is None:
@@ -95,13 +103,15 @@ class Fit(Selection):
         free = tuple(np.flatnonzero(np.isin(space.free, terms)).tolist())
         if free not in self._within:
             models = from_lists([free])
-            if space.widths(models)[0] > space.room:
+            if space.widths(models)[0] > space.room + space.aliasing.spare:
                 raise DataError(f"That model has too many columns to be fitted to {self.n:,} rows.")
             with announce_compilation(self._job.progress):
                 self._within[free] = within(self.analysis.evidence, models[0], self._job)
         return self._within[free]
 
-    def coefficients(self, level: float = 0.95, model: Model = "average") -> pd.DataFrame:
+    def coefficients(
+        self, level: float = 0.95, model: Model = "average", *, center: bool = True
+    ) -> pd.DataFrame:
         """Coefficients by column, on the data's own scale, intercept first.
 
         `mean`, `sd`, `lower` and `upper` count a coefficient as 0 in the models without it;
@@ -109,10 +119,22 @@ class Fit(Selection):
         alone. Intervals are central and come from draws: one given inclusion is NaN if under 40
         draws hold the column. The `*_error` columns are Monte Carlo errors: 0 where exact, NaN
         for a column that no chain visited, and on the safe side for the moments given inclusion.
+
+        The parts of an interaction are centred, so a main effect is the effect at the mean of the
+        other part. With `center=False` interactions are raw products, as in R's `lm`. Without
+        heredity nothing is centred, and a column `ambiguous` marks the main effects concerned.
         """
         check_number("level", level, below=1)
         names = coefficients.coefficient_names(self.analysis.columns)
-        return coefficients.coefficient_table(self._posterior(model), names, level)
+        posterior, space = self._posterior(model), self.analysis.space
+        if not center:
+            change = to_raw_products(self.analysis.encoder.blocks)
+            posterior = coefficients.transformed(posterior, change)
+        table = coefficients.coefficient_table(posterior, names, level)
+        if (parents := unanchored_parents(space)) and self._chosen_terms(model) is None:
+            own = [1 + j for term in space.terms if term.name in parents for j in term.columns]
+            table["ambiguous"] = np.isin(np.arange(len(table)), own)
+        return table
 
     def model_estimates(self, top: int = 10) -> pd.DataFrame:
         """Maximum likelihood slopes in each of `models(top)`, by column; 0 where a model lacks one.
@@ -128,7 +150,7 @@ class Fit(Selection):
     def column_sd(self) -> pd.Series:
         """The standard deviation of each column, with rows weighted as in the fit."""
         index = pd.Index(self.analysis.columns, name="column")
-        return pd.Series(self.analysis.evidence.column_sd(), index, name="column_sd")
+        return pd.Series(self.analysis.column_sd, index, name="column_sd")
 
     def ratios(self, level: float = 0.95, model: Model = "average") -> pd.DataFrame:
         """Odds ratios (binomial) or rate ratios (Poisson) for one unit of each column.
@@ -152,7 +174,8 @@ class Fit(Selection):
     ) -> pd.DataFrame:
         """Predict rows: `mean`, `lower`, `upper`, and their Monte Carlo errors.
 
-        The result has the index of `new`. A row with a missing value in a needed column is NaN.
+        The result has the index of `new`. A row with a missing value in a needed column is NaN, and
+        so is one that breaks a linear dependency of the fitted rows, since they say nothing of it.
 
         Args:
             new: A table; by default the rows that were fitted.
@@ -209,14 +232,18 @@ class Fit(Selection):
         return prediction.residuals(self.analysis.family, self._posterior(model), rows)
 
     def _rows(self, new: Any, model: Model, response: bool, rate: bool = False) -> NewRows:
+        analysis, terms = self.analysis, self._chosen_terms(model)
         if new is not None:
-            return self.analysis.encoder.encode(
-                new, response=response, terms=self._chosen_terms(model), rate=rate
-            )
-        if (design := self.analysis.design) is None:
-            raise DataError("A saved linear fit holds none of its rows. Pass the rows to use.")
-        usable = np.ones(self.n, np.bool_)
-        return NewRows(design.x, design.response, design.index, usable)
+            rows = analysis.encoder.encode(new, response=response, terms=terms, rate=rate)
+            columns = terms and [j for term in terms for j in analysis.space.terms[term].columns]
+            outside = outside_span(analysis.relations, rows.x, columns)
+            return replace(rows, usable=rows.usable & ~outside)
+        if (design := analysis.design) is None:
+            raise DataError("This fit was saved, and holds none of its rows. Pass the rows to use.")
+        # Under frequencies a row is there once for each case, and is predicted once.
+        once = slice(None) if response else np.diff(design.rows, prepend=-1) > 0
+        index = design.index[once]
+        return NewRows(design.x[once], design.response[once], index, np.ones(len(index), np.bool_))
 
     def draws(self, model: Model = "average") -> dict[str, pd.DataFrame]:
         """Posterior draws, one to a row: "coefficients", "included" and "parameters".
@@ -255,37 +282,54 @@ class Fit(Selection):
         number = np.full(len(space.terms), -1)
         number[space.free] = np.arange(space.n_free)
         joint, error = model_posterior.support.joint_inclusion(number[terms], self.average)
+        unknown = np.isin(terms, space.not_estimable)
+        joint[unknown] = joint[:, unknown] = np.nan
         single = self.inclusion_error.to_numpy()[terms]
         values = np.minimum(joint, 1), np.maximum(error, np.maximum.outer(single, single))
         return [pd.DataFrame(matrix, index, index) for matrix in values]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def without_rows(self) -> Fit:
+        """A copy that holds no row of the data, with all that can be worked out beforehand.
+
+        Outside linear models it has coefficients for the average, the best and the median model.
+        """
+        evidence = self.analysis.evidence.without_rows(
+            self.model_posterior.models[:_MODELS_ESTIMATED]
+        )
+        single = {}
+        with suppress(DataError):  # there may be no coefficients, as under BIC with separated data
+            self.average()
+        for model in ("best", "median") * (evidence is not self.analysis.evidence):
+            with suppress(DataError):
+                posterior = self._posterior(model)
+                single[tuple(j for j in posterior.models[0].tolist() if j >= 0)] = posterior
+        if self.analysis.design is None and not self.analysis.family.least_squares:
+            single = self._within
+        analysis = replace(self.analysis, evidence=evidence, design=None)
+        fit = Fit(analysis, self.model_posterior, self._job, self._averaged, single)
+        fit.read_options = self.read_options
+        return fit
+
+    def save(self, path: str | os.PathLike[str], *, rows: bool = False) -> None:
         """Write the fit to a file that `pb.load` opens; an old one stays until the new is whole.
 
-        A linear fit is saved without its rows. A binomial or Poisson fit holds its rows.
+        By default the file holds no rows: see `without_rows`. With `rows=True` it holds them all.
         """
         check_writable(path)
         storage.check_priors(self.analysis)
-        try:
-            averaged = self.average()
-        except DataError:  # there are no coefficients, as under BIC with separated data
-            averaged = None
-        storage.write(
-            path,
-            storage.Saved(
-                self.analysis, self.model_posterior, self.settings, averaged, self.read_options
-            ),
-        )
+        if rows and self.analysis.design is None:
+            raise OptionError("This fit came from a file without its rows, so it has none to save.")
+        with suppress(DataError):
+            self.average()
+        fit = self if rows else self.without_rows()
+        parts = fit.analysis, fit.model_posterior, fit.settings, fit._averaged
+        storage.write(path, storage.Saved(*parts, {} if rows else fit._within, fit.read_options))
 
 
 def load(path: str | os.PathLike[str], *, progress: bool = True) -> Fit:
     """Open a fit that `Fit.save` wrote. Nothing in the file is run as code."""
     saved = storage.read(path)
-    fit = Fit(
-        saved.analysis,
-        saved.model_posterior,
-        Job(saved.settings, progress=progress),
-        saved.averaged,
-    )
+    job = Job(saved.settings, progress=progress)
+    fit = Fit(saved.analysis, saved.model_posterior, job, saved.averaged, saved.single)
     fit.read_options = saved.read_options
     return fit

@@ -7,8 +7,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from pepbayes import families
+from pepbayes.families.base import Family
 from pepbayes.results.selection import json_ready
-from pepbayes.results.summary import Text, notes_text, printable
+from pepbayes.results.summary import Text, notes_text, printable, scale_text
 
 DETECTION_THRESHOLD = 10
 DETECTION_POWER = 0.8
@@ -26,6 +27,10 @@ class NestedTest:
         rss_ratio: RSS(full) / RSS(reduced), in a linear model.
         detectable_effect: In a linear model, the least effect eps for which this design has an 80%
             chance of a Bayes factor above 10; infinite if there is none.
+        dispersion: alpha, for counts or grouped trials; otherwise 0.
+        sample_size: N in the prior.
+        published_log_bf: Under `staged-pep`, the log Bayes factor under `pep`, or outside linear
+            models under the large-sample form of `cr-pep`.
     """
 
     full: str
@@ -39,6 +44,9 @@ class NestedTest:
     log_bf_error: float
     rss_ratio: float | None
     detectable_effect: float | None
+    dispersion: float
+    sample_size: float
+    published_log_bf: float | None
     notes: list[str]
 
     @property
@@ -77,9 +85,10 @@ class NestedTest:
         )
         odds = f": the data are {times} times as probable under it" * (abs(self.log_bf) >= 0.005)
         error = f" ± {self.log_bf_error:.2g}" if self.log_bf_error else ""
+        family = families.resolve(self.family)
         return Text.of(
-            f"{families.resolve(self.family).title} regression on {self.n:,} rows. "
-            f"Prior: {self.prior}.\n"
+            f"{family.title} regression on {self.n:,} rows. Prior: {self.prior}."
+            f"{scale_text(family, self.sample_size, self.dispersion)}\n"
             f"Full:    {printable(self.full)}\nReduced: {printable(self.reduced)}",
             f"{self.evidence.capitalize()}{odds}.\n"
             f"Log Bayes factor, full against reduced: {self.log_bf:.4f}{error}\n"
@@ -104,3 +113,21 @@ class NestedTest:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def disagreement(family: Family, added: int, log_bf: float, published: float | None) -> list[str]:
+    """A note if the published prior favours the other model."""
+    if published is None or published * log_bf >= 0 or abs(published - log_bf) < 0.1:
+        return []
+    name = "'pep'" if family.least_squares else "'cr-pep', in its large-sample form,"
+    reason = (
+        f"it charges each of the {added:,} added columns as much as a lone column, and so misses "
+        "effects that are spread over many. 'staged-pep' gives them one scale, which the data help "
+        "to set"
+        if added > 1
+        else "its tail is lighter, and with so few rows that matters"
+    )
+    return [
+        f"Under the published prior {name} the log Bayes factor is {published:.2f}, not "
+        f"{log_bf:.2f}, which favours the other model: {reason}."
+    ]

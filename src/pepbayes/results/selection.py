@@ -34,6 +34,11 @@ class Selection:
         method: "enumerate" or "mcmc".
         terms: Every term of the formula.
         kept: The terms that are in every model.
+        not_estimable: The terms that the kept ones determine. They are in no model, and their
+            inclusion is NaN.
+        dispersion: alpha, for counts or grouped trials; otherwise 0.
+        sample_size: N in the prior.
+        first: Under `staged-pep`, the terms that were beyond doubt, and so judged first.
         notes: What to know before relying on the result.
         details: How the search ran: models skipped, chains, which algorithm, and so on.
     """
@@ -41,26 +46,23 @@ class Selection:
     def __init__(self, analysis: Analysis, model_posterior: ModelPosterior) -> None:
         self.analysis, self.model_posterior = analysis, model_posterior
         space, encoder = analysis.space, analysis.encoder
-        self.formula, self.response, self.event = (
-            encoder.formula,
-            encoder.response.name,
-            encoder.response.event,
-        )
-        self.family, self.n, self.method = (
-            analysis.family.name,
-            analysis.n,
-            model_posterior.support.method,
-        )
+        self.formula, self.family, self.n = encoder.formula, analysis.family.name, analysis.n
+        self.response, self.event = encoder.response.name, encoder.response.event
+        self.method = model_posterior.support.method
         self.prior = priors.describe(analysis.prior)
         self.model_prior = model_priors.describe(space.prior)
         self.terms = [term.name for term in space.terms]
         self.kept = [self.terms[j] for j in space.kept]
         self.notes = [*analysis.notes, *model_posterior.notes]
-        self.details = model_posterior.details
+        self.not_estimable = [self.terms[j] for j in space.not_estimable]
+        self.dispersion, self.sample_size = analysis.family.dispersion, analysis.sample_size
+        stages = analysis.evidence.stages
+        self.first = [space.free_terms[j].name for j in stages.first] if stages else []
+        self.details = analysis.details | model_posterior.details
 
     def _by_term(self, name: str, free: Floats, kept: float) -> pd.Series:
         values = np.full(len(self.terms), kept, dtype=float)
-        values[self.analysis.space.free] = free
+        values[self.analysis.space.free], values[self.analysis.space.not_estimable] = free, np.nan
         return pd.Series(values, pd.Index(self.terms, name="term"), name=name)
 
     def _names(self, model: Ints) -> list[str]:
@@ -181,18 +183,9 @@ class Selection:
 
     def to_dict(self, top: int | None = 10) -> dict[str, Any]:
         """The result as plain values that JSON can hold; what is not finite is None."""
-        names = [
-            "formula",
-            "family",
-            "response",
-            "event",
-            "n",
-            "prior",
-            "model_prior",
-            "method",
-            "kept",
-        ]
-        plain = {name: getattr(self, name) for name in names}
+        names = ("formula", "family", "response", "event", "n", "prior", "model_prior", "method")
+        found = ("kept", "not_estimable", "first", "dispersion", "sample_size")
+        plain = {name: getattr(self, name) for name in names + found}
         for name in ("inclusion", "inclusion_error", "prior_inclusion", "inclusion_log_bf"):
             plain[name] = getattr(self, name).to_dict()
         plain |= {

@@ -11,6 +11,7 @@ import pandas as pd
 
 from pepbayes.core.checks import check_count
 from pepbayes.core.text import padded, printable
+from pepbayes.families.base import Family
 from pepbayes.results.selection import LOG_BF_RESOLVED, Selection
 
 _WIDTH = 96
@@ -104,6 +105,16 @@ def search_text(fit: Selection) -> str:
     return f"Enumerated {few.get(fit.n_models.value, f'all {fit.n_models} models')}, {accuracy}."
 
 
+def scale_text(family: Family, sample_size: float, dispersion: float) -> str:
+    """N and alpha, to follow a sentence; nothing in a linear model."""
+    alpha = f" Dispersion: {dispersion:.3g}." * (family.most_dispersion > 0)
+    return (
+        ""
+        if family.least_squares
+        else f" Sample size in the prior: {round(sample_size, 1):,.12g}.{alpha}"
+    )
+
+
 def notes_text(notes: Sequence[str]) -> str:
     """Notes as a list under a heading; empty if there are none."""
     return "\n".join(["Notes", *(f"- {printable(note)}" for note in notes)]) if notes else ""
@@ -116,12 +127,16 @@ def inclusion_columns(
     table, kept = fit.inclusion_table().loc[names], set(fit.kept)
 
     def texts(column: str) -> list[str]:
-        return ["kept" if name in kept else probability(p) for name, p in table[column].items()]
+        cells = table[column].items()
+        return [
+            "kept" if name in kept else "-" if math.isnan(p) else probability(p)
+            for name, p in cells
+        ]
 
     columns = {
         "Term": names,
-        "Inclusion": texts("inclusion"),
-        "Error": [f"{error:.4f}" for error in table["inclusion_error"]],
+        "Inclusion": ["not estimable" if text == "-" else text for text in texts("inclusion")],
+        "Error": [f"{error:.4f}".replace("nan", "-") for error in table["inclusion_error"]],
         "Prior": texts("prior_inclusion"),
         "Bayes factor": [bayes_factor_text(x) for x in fit.inclusion_log_bf[names]],
     }
@@ -148,16 +163,19 @@ def of_selection(fit: Selection, most_terms: int | None, most_models: int) -> Te
     ranked = fit.inclusion.sort_values(ascending=False, kind="stable")
     shown, hidden = ranked.iloc[:most_terms], ranked.iloc[most_terms or len(ranked) :]
     terms, models = inclusion_columns(fit, list(shown.index)), model_columns(fit, most_models)
-    bars = ["█" * round(_BAR * p) + "·" * (_BAR - round(_BAR * p)) for p in shown]
+    bars = [("█" * round(_BAR * p)).ljust(_BAR, "·") if p >= 0 else "" for p in shown]
     terms.insert(len(terms.columns) - 2, "", bars)
     size = fit.model_posterior.size_prob
     low, high = size.cumsum().searchsorted([0.025, 0.975])
     return Text.of(
         f"{fit.analysis.family.title} regression on {fit.n:,} rows: "
         f"{textwrap.shorten(fit.formula, 200, placeholder=' ...')}\n"
-        f"Prior: {fit.prior}. Model prior: {fit.model_prior}.\n{search_text(fit)}",
+        f"Prior: {fit.prior}. Model prior: {fit.model_prior}."
+        f"{scale_text(fit.analysis.family, fit.sample_size, fit.dispersion)}\n{search_text(fit)}",
         terms,
-        f"{len(hidden):,} more terms, none above {hidden.max():.3f}." if len(hidden) else "",
+        f"{len(hidden):,} more terms, none above {hidden.fillna(0).max():.3f}."
+        if len(hidden)
+        else "",
         models,
         f"Median model: {printable(model_text(fit.median_model))}\n"
         f"Free terms in the model: {size @ range(len(size)):.1f} on average, "

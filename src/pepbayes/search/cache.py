@@ -25,9 +25,9 @@ def score_node(source: Any, model: Ints, node: int) -> float:
     return source.score_node(model, node)
 
 
-def current_score(cached: Any) -> float:
-    """The score of the model and node where a `Cached` stands."""
-    return cached.current_score()
+def score_at(cached: Any, node: int) -> float:
+    """`score_node` of the model where a `Cached` stands."""
+    return cached.score_at(node)
 
 
 class Cached(NamedTuple):
@@ -53,9 +53,9 @@ def cached(source: Any, leg: chain.Leg, first_node: int = 0, nodes: int = 1) -> 
     return Cached(source, *state, first_node, nodes, term_keys, *memory)
 
 
-@implements(current_score, Cached, inline="never")
-def _current_score(c: Cached) -> float:
-    size, key, node = 0, c.term_keys[-1], c.first_node + int(c.carried[0])
+@implements(score_at, Cached, inline="never")
+def _score_at(c: Cached, node: int) -> float:
+    size, key = 0, c.term_keys[-1]
     for term in range(len(c.included)):
         if c.included[term]:
             c.model[size] = term
@@ -78,20 +78,20 @@ def flip(c: Cached, terms: Ints, count: int) -> None:
 @implements(chain.propose, Cached)
 def _propose(c: Cached, terms: Ints, count: int) -> float:
     flip(c, terms, count)
-    score = current_score(c)
+    score = score_at(c, c.first_node + int(c.carried[0]))
     flip(c, terms, count)
     return score
 
 
 @implements(chain.settle, Cached)
 def _move_node(c: Cached, random: np.ndarray) -> float:
-    score = current_score(c)
+    score = score_at(c, c.first_node + int(c.carried[0]))
     for _ in range(_NODE_MOVES if c.nodes > 1 else 0):
         before, jump = c.carried[0], int(uniform(random) * 2 * _LONGEST_JUMP) - _LONGEST_JUMP
         moved = before + jump + (jump >= 0)
         if 0 <= c.first_node + moved < c.nodes:
             c.carried[0] = moved
-            proposed = current_score(c)
+            proposed = score_at(c, c.first_node + int(c.carried[0]))
             if math.log(uniform(random)) < proposed - score:
                 score = proposed
             else:

@@ -68,7 +68,10 @@ def search(evidence: Evidence, job: Job) -> ModelPosterior:
 def within(evidence: Evidence, model: Ints, job: Job) -> CoefficientPosterior:
     """The coefficients' posterior in one model, which no search need have met."""
     if not np.isfinite(evidence.score(model[None])).all():
-        raise DataError("That model is rank deficient: its columns are linearly dependent.")
+        raise DataError(
+            "That model has probability 0: one of its terms adds nothing to the others, or it has "
+            "too many columns for the rows."
+        )
     return evidence.coefficients(Mixture(model[None], np.ones(1)), job)
 
 

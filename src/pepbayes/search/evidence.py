@@ -15,6 +15,7 @@ from pepbayes.options import Settings
 from pepbayes.search.checkpoint import Checkpoint
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
+from pepbayes.space.stages import Stages
 
 if TYPE_CHECKING:
     from pepbayes.design import NewRows
@@ -41,6 +42,7 @@ class Evidence(ABC):
     """
 
     space: ModelSpace
+    stages: Stages | None = None  # under `staged-pep`
     exact = True  # if not, `check` and `correct` refine what `score` gives
 
     @property
@@ -99,14 +101,18 @@ class Evidence(ABC):
     def estimates(self, models: Models) -> Floats:
         """Maximum likelihood slopes, (models, the design's columns); 0 where a model lacks one."""
 
-    @abstractmethod
-    def column_sd(self) -> Floats:
-        """The standard deviation of each of the design's columns, weighted as the rows are."""
-
     def rss_ratio(self, model: Ints) -> float | None:
         """The model's residual sum of squares over the reference model's, if it has one."""
         return None
 
+    def published_log_bf(self, model: Ints) -> float | None:
+        """Under `staged-pep`: the model's log Bayes factor under the PEP prior behind it."""
+        return None
+
+    def without_rows(self, best: Models) -> Evidence:
+        """What can be kept of it with no row of the data, given the best models."""
+        return self
+
     def summary(self) -> Mapping[str, np.ndarray]:
-        """Arrays that stand for the rows in a saved fit; empty if nothing less will do."""
+        """Arrays that stand for the rows in a saved fit."""
         return {}

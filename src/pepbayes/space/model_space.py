@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate, combinations
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,19 +15,30 @@ from pepbayes.errors import OptionError
 from pepbayes.space import rules as steps
 from pepbayes.space.model_priors import BetaBinomial, ModelPrior
 from pepbayes.space.models import Models, column_counts
-from pepbayes.space.terms import Term
+from pepbayes.space.terms import Term, parts_of
 
 MOST_TO_COUNT = 2**22
+
+
+class Aliasing(NamedTuple):
+    """What the data's linear dependencies do to a space. By default, any one rules a model out."""
+
+    dropped: tuple[int, ...] = ()  # design columns that every model with their term would drop
+    ranks: tuple[int, ...] = ()  # that each term adds to its parents, if not all its columns
+    spare: int = 0  # how many of the other columns depend on the rest
+    by_rank: bool = False  # whether a model may hold dependent columns, and be scored by its rank
 
 
 class ModelSpace:
     """All models that hold the kept terms and some of the free ones.
 
+    A term that is left with no column is not estimable: it is neither kept nor free.
+
     Args:
         terms: The formula's terms.
         keep: Positions of the terms in every model. Under heredity their parents are kept too.
         heredity: Whether an interaction needs every term that it contains.
-        most_columns: The most columns that a model may have, with the intercept and kept terms.
+        most_columns: The largest rank of a model, with the intercept and kept terms.
     """
 
     def __init__(
@@ -38,21 +49,42 @@ class ModelSpace:
         keep: Sequence[int] = (),
         heredity: bool = True,
         most_columns: int,
+        aliasing: Aliasing = Aliasing(),  # noqa: B008
     ) -> None:
         self.terms, self.prior, self.heredity = tuple(terms), prior, heredity
-        self.most_columns = most_columns
-        parents = _parents(terms) if heredity else [[] for _ in terms]
-        kept = {j for term in keep for j in (term, *parents[term])}
-        self.kept = sorted(kept)
+        self.most_columns, self.aliasing = most_columns, aliasing
+        self.parts = parts_of(terms)
+        parents = self.parts if heredity else [[] for _ in terms]
+        kept, dropped = {j for term in keep for j in (term, *parents[term])}, set(aliasing.dropped)
+        self.term_columns: list[Sequence[int]] = [
+            [c for c in term.columns if c not in dropped] if dropped else term.columns
+            for term in terms
+        ]
         degree = [len(term.factors) if heredity else 1 for term in terms]
-        self.free = sorted(set(range(len(terms))) - kept, key=lambda j: (degree[j], j))
+        offered = sorted(set(range(len(terms))) - kept, key=lambda j: (degree[j], j))
+        self.kept, self.free = sorted(kept), [j for j in offered if self.term_columns[j]]
+        self.not_estimable = [j for j in offered if not self.term_columns[j]]
         self.free_terms = [terms[j] for j in self.free]
-        self.kept_columns = _columns([terms[j] for j in self.kept])
-        self.free_columns = _columns(self.free_terms)
+        self.kept_columns, self.free_columns = self._columns(self.kept), self._columns(self.free)
         self.columns = np.concatenate([self.kept_columns, self.free_columns])
         number = {j: i for i, j in enumerate(self.free)}
         self.parents = [[number[i] for i in parents[j] if i in number] for j in self.free]
-        self.rules = self._rules([degree[j] for j in self.free])
+        self.rules = self._rules([degree[j] for j in self.free], offered)
+
+    def _columns(self, terms: list[int]) -> Ints:
+        return np.array([column for j in terms for column in self.term_columns[j]], np.int64)
+
+    @cached_property
+    def term_widths(self) -> Ints:
+        """m: the rank that each free term adds to its parents, or its widest parent's if more."""
+        ranks = self.aliasing.ranks or [len(term.columns) for term in self.terms]
+        return np.array([max(ranks[i] for i in (j, *self.parts[j])) for j in self.free], np.int64)
+
+    @property
+    def most_aliased(self) -> int:
+        """A bound on how far an allowed model's rank can fall short of its columns."""
+        saturated = len(self.columns) - self.aliasing.spare >= self.most_columns - 1
+        return self.aliasing.by_rank * (self.rules.max_width if saturated else self.aliasing.spare)
 
     @property
     def n_free(self) -> int:
@@ -66,7 +98,7 @@ class ModelSpace:
 
     @property
     def room(self) -> int:
-        """The most free columns that can be fitted, whatever size the model prior allows."""
+        """The largest rank that free terms can add, whatever size the model prior allows."""
         return min(self.most_columns - self.reference_width, len(self.free_columns))
 
     @cached_property
@@ -133,17 +165,20 @@ class ModelSpace:
         at, model = steps.empty_position(self.rules), np.empty(self.n_free, np.int64)
         return steps.list_models(self.rules, at, model, out, most)
 
-    def _rules(self, degrees: list[int]) -> steps.Rules:
-        width = np.array([len(term.columns) for term in self.free_terms], np.int64)
-        max_size = int((np.cumsum(np.sort(width)) <= self.room).sum())
+    def _rules(self, degrees: list[int], offered: list[int]) -> steps.Rules:
+        width = np.array([len(self.term_columns[j]) for j in self.free], np.int64)
+        room = self.room + self.aliasing.spare
+        max_size = int((np.cumsum(np.sort(width)) <= room).sum())
         if self.prior.max_size is not None:
             max_size = min(max_size, int(self.prior.max_size))
-        max_width = min(self.room, int(np.sort(width)[::-1][:max_size].sum()))
+        max_width = min(room, int(np.sort(width)[::-1][:max_size].sum()))
         children: list[list[int]] = [[] for _ in self.free]
         for child, parents in enumerate(self.parents):
             for parent in parents:
                 children[parent].append(child)
-        log_in, log_out = _log_factors(self.prior.term_weights(self.free_terms), (2, self.n_free))
+        weights = self.prior.term_weights([self.terms[j] for j in offered])
+        candidate = [bool(self.term_columns[j]) for j in offered]
+        log_in, log_out = np.compress(candidate, _log_factors(weights, (2, len(offered))), axis=1)
         log_urn = np.zeros((3, self.n_free + 1))
         log_urn[:, 1:] = _log_factors(self.prior.urn(self.n_free), (3, self.n_free)).cumsum(axis=1)
         return steps.Rules(
@@ -164,23 +199,6 @@ def _log_factors(given: Any, shape: tuple[int, int]) -> Floats:
     if factors.shape != shape or not ((factors > 0) & (factors < np.inf)).all():
         raise OptionError(f"A model prior's factors must be positive, and have the shape {shape}.")
     return np.log(factors)
-
-
-def _parents(terms: Sequence[Term]) -> list[list[int]]:
-    position = {term.factors: j for j, term in enumerate(terms)}
-    return [
-        sorted(
-            position[frozenset(some)]
-            for degree in range(1, len(term.factors))
-            for some in combinations(term.factors, degree)
-            if frozenset(some) in position
-        )
-        for term in terms
-    ]
-
-
-def _columns(terms: Sequence[Term]) -> Ints:
-    return np.array([column for term in terms for column in term.columns], np.int64)
 
 
 def _flatten(lists: list[list[int]]) -> tuple[Ints, Ints]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 from pepbayes.errors import FormulaError, listing, suggestion
 
@@ -13,6 +14,7 @@ class Term:
     name: str
     columns: range
     factors: frozenset[str]
+    joins: tuple["Term", ...] = ()  # in a test, the terms that it stands for
 
 
 def find_terms(terms: Sequence[Term], names: str | Sequence[str], kind: str = "term") -> list[int]:
@@ -30,6 +32,20 @@ def find_terms(terms: Sequence[Term], names: str | Sequence[str], kind: str = "t
                 )
         found.append(exact[name] if name in exact else alike[0])
     return found
+
+
+def parts_of(terms: Sequence[Term]) -> list[list[int]]:
+    """For each term, the positions of the others that it contains: its parents."""
+    position = {term.factors: j for j, term in enumerate(terms)}
+    return [
+        sorted(
+            position[frozenset(some)]
+            for degree in range(1, len(term.factors))
+            for some in combinations(term.factors, degree)
+            if frozenset(some) in position
+        )
+        for term in terms
+    ]
 
 
 def _spelling(name: str) -> list[str]:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from pepbayes import priors
 from pepbayes.core.arrays import Floats
 from pepbayes.linear.bayes_factor import log_bayes_factor
+from pepbayes.options import Coefficients
 from pepbayes.priors import Prior
 from pepbayes.theory import arguments, noncentral
 
@@ -42,7 +43,7 @@ def power(
     reduced: ArrayLike,
     effect: ArrayLike | None = None,
     threshold: ArrayLike = 10,
-    prior: str | Prior = "pep",
+    prior: str | Prior = Coefficients.prior,
     *,
     partial_r2: ArrayLike | None = None,
 ) -> Any:
@@ -73,7 +74,7 @@ def null_power(
     reduced: ArrayLike,
     effect: ArrayLike | None = None,
     threshold: ArrayLike = 10,
-    prior: str | Prior = "pep",
+    prior: str | Prior = Coefficients.prior,
     *,
     partial_r2: ArrayLike | None = None,
 ) -> Any:
@@ -93,7 +94,7 @@ def misleading_evidence(
     reduced: ArrayLike,
     effect: ArrayLike | None = None,
     threshold: ArrayLike = 10,
-    prior: str | Prior = "pep",
+    prior: str | Prior = Coefficients.prior,
     *,
     partial_r2: ArrayLike | None = None,
 ) -> Any:
@@ -115,7 +116,7 @@ def detectable_effect(
     reduced: ArrayLike,
     threshold: ArrayLike = 10,
     power: ArrayLike = 0.8,
-    prior: str | Prior = "pep",
+    prior: str | Prior = Coefficients.prior,
 ) -> Any:
     """The smallest eps at which P(BF > threshold) reaches `power`. Arrays broadcast.
 
@@ -134,7 +135,7 @@ def critical_rss_ratio(
     full: ArrayLike,
     reduced: ArrayLike,
     threshold: ArrayLike = 10,
-    prior: str | Prior = "pep",
+    prior: str | Prior = Coefficients.prior,
 ) -> Any:
     """The RSS ratio below which the Bayes factor exceeds `threshold`.
 
@@ -165,7 +166,7 @@ def log_bf_quantile(
     full: ArrayLike,
     reduced: ArrayLike,
     effect: ArrayLike | None = None,
-    prior: str | Prior = "pep",
+    prior: str | Prior = Coefficients.prior,
     *,
     partial_r2: ArrayLike | None = None,
 ) -> Any:

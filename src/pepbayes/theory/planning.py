@@ -11,6 +11,7 @@ from pepbayes import priors
 from pepbayes.core.text import padded
 from pepbayes.errors import OptionError
 from pepbayes.linear.bayes_factor import log_bayes_factor
+from pepbayes.options import Coefficients
 from pepbayes.priors import Prior
 from pepbayes.theory import arguments, chances
 from pepbayes.theory.properties import log_information_limit
@@ -153,7 +154,7 @@ def plan(
     partial_r2: float | None = None,
     threshold: float = 10,
     power: float = 0.8,
-    prior: str | Prior = "pep",
+    prior: str | Prior = Coefficients.prior,
 ) -> Plan:
     """Plan a comparison of two nested linear models. Give `n`, an effect, or both.
 

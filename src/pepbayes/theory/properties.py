@@ -53,7 +53,9 @@ def log_information_limit(
         return arguments.plain(np.full(rows.shape, np.inf))
     near = log_bayes_factor(rows, p, d, np.sqrt(LEAST_RSS_RATIO), chosen)
     nearer = log_bayes_factor(rows, p, d, LEAST_RSS_RATIO, chosen)
-    if not isinstance(chosen, priors.GMixture) or isinstance(chosen, priors.EBLocal):
+    if not isinstance(chosen, priors.GMixture) or isinstance(
+        chosen, priors.EBLocal | priors.StagedPEP
+    ):
         return arguments.plain(np.full(rows.shape, np.inf))
 
     law = chosen.g_law(Comparison(rows, p, d, np.ones_like(rows), p - d))

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pepbayes.core.arrays import Floats
+from pepbayes.options import Coefficients
 from pepbayes.priors import Prior
 from pepbayes.theory import arguments, chances
 
@@ -18,7 +19,7 @@ def sample_size(
     effect: ArrayLike | None = None,
     threshold: ArrayLike = 10,
     power: ArrayLike = 0.8,
-    prior: str | Prior = "pep",
+    prior: str | Prior = Coefficients.prior,
     *,
     partial_r2: ArrayLike | None = None,
 ) -> Any:

@@ -29,8 +29,8 @@ from pepbayes.likelihood.pep.sample import (
     cumulants,
 )
 from pepbayes.likelihood.posterior import Draws
+from pepbayes.likelihood.sampler import Slicer, advance, log_height, normal, place, slicer
 from pepbayes.likelihood.scoring import Score
-from pepbayes.likelihood.slice_sampler import Slicer, advance, log_height, normal, place, slicer
 from pepbayes.space.models import Models, distinct
 
 _NORMAL_ENOUGH = 1e-4  # a `roughness` at which the normal law's mean is off by under 0.005 sd
@@ -71,7 +71,7 @@ def draw(
         if stop[0]:
             return
         sets = pick(softmax(log_weight), (np.arange(count) + random.random()) / count)
-        columns = columns_of(data.term_start, model)
+        columns = columns_of(data, model)
         beta = np.zeros((count, len(columns)))
         draw_coefficients(data, at, room, columns, some, sets, stop, beta)
         yield columns, beta, some.delta[sets]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,6 @@ from pepbayes.likelihood.scoring import Score
 from pepbayes.priors import ConditionalPEP
 from pepbayes.search.evidence import Job
 from pepbayes.search.refinement import Candidates, Check, Correction
-from pepbayes.space.model_space import ModelSpace
 
 _FITS_FOR_A_RANDOM_DELTA = 30
 _DATA_SETS_FOR_SHRINKAGE = 16
@@ -39,15 +39,10 @@ class PEPEvidence(LikelihoodEvidence):
     algorithm, symbol, exact = "deterministic", "delta", False
     prior: ConditionalPEP
 
-    def __init__(self, design: Design, prior: ConditionalPEP, space: ModelSpace) -> None:
-        super().__init__(design, prior, space)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        design, prior = self.design, self.prior
         self._poisson = isinstance(design.family, Poisson)
-        if prior.g0 is not None or prior.delta0 is not None:
-            raise OptionError(
-                f"g0 and delta0 are for linear models only. For {design.family.name} data the "
-                "baseline prior is Jeffreys's, and delta0 is delta under 'dr-pep' and 1 under "
-                "'cr-pep'."
-            )
         if self._poisson and prior.diffuse and prior.random_power:
             nearest = "cr-pep-hyper-delta" + "-n" * (prior.delta == "hyper-n")
             raise OptionError(
@@ -62,9 +57,15 @@ class PEPEvidence(LikelihoodEvidence):
         """Separation is no obstacle."""
         return len(design.x)
 
+    @staticmethod
+    def sample_size(design: Design, prior: Any) -> float:
+        """Poisson DR is not invariant to pooling rows, and so counts them."""
+        rows = isinstance(design.family, Poisson) and prior.diffuse
+        return len(design.x) if rows else LikelihoodEvidence.sample_size(design, prior)
+
     @cached_property
     def integral(self) -> PEPIntegral:
-        data, y = self.data, self.prepared.response.y
+        data, y = self.data, self.standardised.pooled(self.design.family, self.design.response).y
         sample = Sample(self._poisson, y, float(y.sum()), float(data.w.sum()), *data[1:])
         return PEPIntegral(sample, self.prior, min(self.most_slopes, len(y) - 1))
 
@@ -104,7 +105,7 @@ class PEPEvidence(LikelihoodEvidence):
         drawn = integral.proposal(best).draw(np.zeros(count, np.int64), quantiles, random)
         weights = softmax(Score(drawn, data, count).by_node(best[None])[0])
         columns, responses = (
-            columns_of(data.term_start, best),
+            columns_of(data, best),
             (delta * data.y + drawn.y) / (1 + delta),
         )
         return delta, found.beta - weights @ [

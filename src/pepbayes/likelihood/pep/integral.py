@@ -49,7 +49,7 @@ class PEPIntegral:
 
     def proposal(self, anchor: Ints) -> Proposal | DiffuseProposal:
         """The source of imaginary data that suits a model, and those that fit much as it does."""
-        columns, rule = columns_of(self.data.term_start, anchor), self.score.rule
+        columns, rule = columns_of(self.data, anchor), self.score.rule
         if isinstance(rule, deterministic.Deterministic):
             return Proposal(self.data, self.powers, rule.s1, columns)
         return DiffuseProposal(self.data, self.powers.delta[0], columns)

@@ -26,6 +26,7 @@ from pepbayes.families.likelihood import (
 )
 from pepbayes.likelihood.data import Data
 from pepbayes.likelihood.newton import Fit, fit_columns, newton
+from pepbayes.linear.least_squares import Layout
 
 TOLERANCE = 1e-7  # on the Newton decrement
 
@@ -42,8 +43,7 @@ class Sample(NamedTuple):
     w: Floats
     N: float
     term_start: Ints
-    tested: Floats
-    full_rank: bool
+    layout: Layout
     reach: float
     near: Floats
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, uniform
-from pepbayes.core.lanes import Lanes, below, first_bit, load, only, store
+from pepbayes.core.lanes import Lanes, below, filled, first_bit, load, only, store
 from pepbayes.linear.table import LOG_T, LOG_T_SQUARED, look_up
 from pepbayes.linear.tree.triangle import entries
 from pepbayes.linear.tree.weights import WeightApproximation, in_window
@@ -35,7 +35,7 @@ class Averages(NamedTuple):
     noise: Floats  # E[s sigma^2], at the last row of a triangle
     rows: Floats  # at T .. DELTAS; VARIANCE sums weight times sigma^2
     joint: Floats  # row i * terms + j, i < j: the weight of models with both
-    inverse_df: Floats  # 1 / (df - 2), by width
+    inverse_df: Floats  # 1 / (df - 2), by whether the limit is flat and by width
     spacing: float  # the mean weight between two drawn models
     random: np.ndarray
     drawn: Ints  # their number, then the models
@@ -51,19 +51,20 @@ def start_leaf(
     z: Lanes,
     weight: Lanes,
     slow: int,
+    flat: bool,
 ) -> None:
     """The moments of s and sigma^2 in single models, whose `slow` lanes lie outside the window."""
-    store(a.rows, T, in_window(approx, width, z, LOG_T))
-    store(a.rows, T_SQUARED, in_window(approx, width, z, LOG_T_SQUARED))
+    store(a.rows, T, filled(0.0) if flat else in_window(approx, width, z, LOG_T))
+    store(a.rows, T_SQUARED, filled(0.0) if flat else in_window(approx, width, z, LOG_T_SQUARED))
     store(a.rows, DELTAS, rho)
-    while slow:
+    while slow and not flat:
         lane = first_bit(slow)
         slow &= slow - 1
         for row, which in ((T, LOG_T), (T_SQUARED, LOG_T_SQUARED)):
             a.rows[row, lane] = math.exp(look_up(approx.table, width, a.rows[DELTAS, lane], which))
     live = below(0.0, weight)
     t, t_squared = only(live, load(a.rows, T)), only(live, load(a.rows, T_SQUARED))
-    variance, noise = expected_variances(t, t_squared, rho, a.inverse_df[width])
+    variance, noise = expected_variances(t, t_squared, rho, a.inverse_df[int(flat), width])
     store(a.mean, at, only(live, t - 1.0))
     store(a.covariance, at, t_squared - t * t)
     store(a.noise, at, only(live, noise))

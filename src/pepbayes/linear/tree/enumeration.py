@@ -137,7 +137,7 @@ def _weigh(
 ) -> Tally:
     while True:
         w = state.new_work(tree, top, threshold, approx.log_unit)
-        walk.walk(tree, batches, approx, w, None)
+        walk.walk(tree, batches, approx, w, None, bounds.stage_path(approx.log_unit))
         if w.top_log_weight.max() < approx.log_unit + state.LOG_WEIGHT_LIMIT:
             return _tally(tree, w, approx.log_unit)
         approx = approximate_weights(bounds, w.top_log_weight.max())

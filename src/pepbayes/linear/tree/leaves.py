@@ -9,9 +9,10 @@ from pepbayes.core.jit import compiled
 from pepbayes.core.lanes import Lanes, below, count_bits, filled, first_bit, load, only, store
 from pepbayes.linear.table import LOG_BF, look_up
 from pepbayes.linear.tree import averages as moments
-from pepbayes.linear.tree import tail
+from pepbayes.linear.tree import stages, tail
 from pepbayes.linear.tree.averages import Averages
 from pepbayes.linear.tree.plan import Tree
+from pepbayes.linear.tree.stages import StagePath
 from pepbayes.linear.tree.state import (
     ALLOWED,
     AT,
@@ -88,26 +89,44 @@ def weigh_tail(
 
 @compiled(inline="always")
 def weigh_leaf(
-    tree: Tree, approx: WeightApproximation, w: Work, averages: Averages | None, live: int
+    tree: Tree,
+    approx: WeightApproximation,
+    w: Work,
+    averages: Averages | None,
+    staged: StagePath | None,
+    live: int,
 ) -> Lanes:
     """Weigh one model in each live lane."""
     node, prior = w.path[len(tree.parents)], w.prior[len(tree.parents)]
     at, width, suffix = node[AT], node[WIDTH], _suffix(tree, node[MODEL])
-    rho, limits = load(w.stack, at), approx.limits[width]
-    slow = live & (below(rho, limits[LOW]) | below(limits[HIGH], rho))
-    z = (rho - limits[CENTRE]) / (rho + limits[CENTRE])
-    weight = only(live, in_window(approx, width, z, LOG_BF) * (prior * load(w.rows, LANE_PRIOR)))
-    special = slow | below(w.top_weight[0], weight)
-    if special:
-        store(w.rows, WEIGHT, weight)
-        _weigh_singly(approx, w, special, w.stack[at], width, suffix, prior)
+    rho, z, slow, flat = load(w.stack, at), filled(0.0), live, False
+    if staged is None:
+        limits = approx.limits[width]
+        slow &= below(rho, limits[LOW]) | below(limits[HIGH], rho)
+        z = (rho - limits[CENTRE]) / (rho + limits[CENTRE])
+        weight = only(
+            live, in_window(approx, width, z, LOG_BF) * (prior * load(w.rows, LANE_PRIOR))
+        )
+        special = slow | below(w.top_weight[0], weight)
+        if special:
+            store(w.rows, WEIGHT, weight)
+            _weigh_singly(approx, w, special, w.stack[at], width, suffix, prior)
+            weight = load(w.rows, WEIGHT)
+    if staged is not None:  # not "else", so that Numba settles both when compiling
+        store(w.rows, WEIGHT, 0.0)
+        flat, lanes, log_prior = stages.enter_leaf(staged), live, math.log(prior)
+        while lanes:
+            lane = first_bit(lanes)
+            lanes &= lanes - 1
+            log_bf = stages.log_bf(staged, lane, w.stack[at, lane])
+            _record(w, lane, log_prior + log_bf, suffix, approx.log_unit)
         weight = load(w.rows, WEIGHT)
     size = count_bits(node[MODEL])
     store(w.sizes, size, load(w.sizes, size) + weight)
     w.counts[SCORED] += count_bits(live)
     w.counts[VECTORS] += 1
     if averages is not None:
-        moments.start_leaf(averages, approx, at, width, rho, z, weight, slow)
+        moments.start_leaf(averages, approx, at, width, rho, z, weight, slow, flat)
         moments.draw_models(averages, weight, w.lane_models, suffix)
     return weight
 
@@ -133,12 +152,18 @@ def _weigh_singly(
     while lanes:
         lane = first_bit(lanes)
         lanes &= lanes - 1
-        log_prior = w.rows[LANE_LOG_PRIOR, lane] + log_suffix_prior
-        log_weight = log_prior + look_up(approx.table, width, rho[lane], LOG_BF)
-        w.rows[WEIGHT, lane] = math.exp(min(log_weight - approx.log_unit, LOG_WEIGHT_LIMIT))
-        if log_weight > w.top_log_weight[0]:
-            _replace_least(w.top_log_weight, w.top_models, log_weight, w.lane_models[lane] | suffix)
-            w.top_weight[0] = math.exp(w.top_log_weight[0] - approx.log_unit)
+        log_bf = look_up(approx.table, width, rho[lane], LOG_BF)
+        _record(w, lane, log_suffix_prior + log_bf, suffix, approx.log_unit)
+
+
+@compiled(inline="always")
+def _record(w: Work, lane: int, log_weight: float, suffix: int, log_unit: float) -> None:
+    """Set a lane's weight, given without its own prior, and keep its model if among the top."""
+    log_weight += w.rows[LANE_LOG_PRIOR, lane]
+    w.rows[WEIGHT, lane] = math.exp(min(log_weight - log_unit, LOG_WEIGHT_LIMIT))
+    if log_weight > w.top_log_weight[0]:
+        _replace_least(w.top_log_weight, w.top_models, log_weight, w.lane_models[lane] | suffix)
+        w.top_weight[0] = math.exp(w.top_log_weight[0] - log_unit)
 
 
 @compiled(inline="always")

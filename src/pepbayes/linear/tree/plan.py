@@ -16,7 +16,7 @@ import numpy as np
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.lanes import LANES
 from pepbayes.core.rank import LEAST_PIVOT
-from pepbayes.linear.statistics import SufficientStatistics
+from pepbayes.linear.least_squares import Layout
 from pepbayes.linear.tree.tail import TAIL, Tail, tail_prior
 from pepbayes.linear.tree.triangle import entries, pack
 from pepbayes.space.model_space import ModelSpace
@@ -67,19 +67,23 @@ class Plan:
         return from_indicators((bit_sets[:, None] >> np.argsort(self.terms)) & 1 == 1)
 
 
-def seconds_per_model(space: ModelSpace) -> float:
+def seconds_per_model(space: ModelSpace, staged: bool) -> float:
     """What the walk takes on one core; infinite for a space that it cannot hold."""
     rules = space.rules
-    if not 0 < space.n_free <= MOST_TERMS or least_log_prior(space) < -500:
+    if not 0 < space.n_free <= MOST_TERMS or least_log_prior(space) < -500 or space.most_aliased:
         return np.inf
-    width = np.sort(rules.width)
+    width = np.sort(rules.width)[:: -1 if staged else 1]  # from the leaves up
     remaining = np.cumsum(width)
     if sum(map(entries, remaining[:-1])) + 2 * entries(remaining[-1]) > MOST_STACK_ROWS:
         return np.inf
     # Each level up has half the nodes, unless a limit on size thins the lower ones.
     nodes = (1 - min(0.5, rules.max_size / space.n_free)) ** np.arange(1, space.n_free + 1)
     # Heredity leaves lanes empty and steps through terms that are not allowed.
-    return 2e-9 * (0.6 + 0.05 * float(nodes @ (width * remaining**2))) * (1 + 3 * space.has_parents)
+    return (
+        2e-9
+        * (0.6 + 20 * staged + 0.05 * float(nodes @ (width * remaining**2)))
+        * (1 + 3 * space.has_parents)
+    )
 
 
 def least_log_prior(space: ModelSpace) -> float:
@@ -109,18 +113,17 @@ def forward_order(tested: Floats, space: ModelSpace) -> Ints:
     return np.array(order)
 
 
-def make_plan(
-    statistics: SufficientStatistics, space: ModelSpace, ranking: Ints, guess: Ints, n_models: int
-) -> Plan:
+def make_plan(layout: Layout, space: ModelSpace, ranking: Ints, guess: Ints, n_models: int) -> Plan:
     """Lay out the walk, given the terms from strongest to weakest and those of a good model."""
     rules = space.rules
     wanted = 2 ** min(20, round(math.log2(n_models) / 2 + 1))
     terms = _tree_order(space, ranking, round(math.log2(wanted)))
+    terms = terms[np.argsort(layout.stage[terms], kind="stable")]
     depth = np.argsort(terms)
     columns = model_columns(terms, space.column_start)
     width, order = rules.width[terms], rules.order[terms]
     remaining = np.append(np.cumsum(width[::-1])[::-1], 0)
-    root = pack(statistics.tested[np.append(columns, -1)].T)
+    root = pack(layout.tested[np.append(columns, -1)].T)
     # The work space and the root come first. A term's first column is dropped into the next slot.
     room = [remaining[0] + 1, len(root), *map(entries, remaining[:-1] - 1)]
     tree = Tree(
@@ -135,12 +138,15 @@ def make_plan(
         0,
         rules.max_size,
         rules.max_width,
-        statistics.full_rank,
+        layout.full_rank,
         Tail(-1, 0, np.empty(0), np.empty((0, 0, 0))),
     )
-    decided, batches = _batches(tree, wanted, sum(1 << int(depth[j]) for j in guess))
+    decided, batches = _batches(
+        tree, layout.stage[terms], wanted, sum(1 << int(depth[j]) for j in guess)
+    )
     tree = tree._replace(decided=decided)
-    return Plan(tree._replace(tail=_tail(tree, rules.log_urn)), batches, terms, columns)
+    tail = tree.tail if layout.stage.any() else _tail(tree, rules.log_urn)
+    return Plan(tree._replace(tail=tail), batches, terms, columns)
 
 
 def _tail(tree: Tree, log_urn: Floats) -> Tail:
@@ -181,7 +187,7 @@ def _tree_order(space: ModelSpace, ranking: Ints, decided: int) -> Ints:
     return np.array(terms + plain[:strong] + plain[weak:] + plain[strong:weak])
 
 
-def _batches(tree: Tree, wanted: int, guess: int) -> tuple[int, Batches]:
+def _batches(tree: Tree, stage: Ints, wanted: int, guess: int) -> tuple[int, Batches]:
     """Decide terms until there are enough choices, then pack like choices into lanes."""
     model, allowed, width = np.zeros((3, 1), np.int64)
     log_prior, log_urn = np.zeros(1), np.log(tree.urn)
@@ -209,6 +215,9 @@ def _batches(tree: Tree, wanted: int, guess: int) -> tuple[int, Batches]:
         decided += 1
 
     keys = [width.astype(np.int16), model & np.bitwise_or.reduce(tree.parents[decided:])]
+    columns = -np.diff(tree.remaining)
+    for own in np.unique(stage[:decided])[1:]:
+        keys.append(sum((model >> d & 1) * columns[d] for d in np.flatnonzero(stage == own)))
     for same_order in np.unique(tree.same_order):
         keys += [np.bitwise_count(bits & same_order) for bits in (model, allowed)]
     keys = [key for key in keys if key.min() < key.max()] or keys[:1]

@@ -37,7 +37,11 @@ class TreeWalk(Shortcut):
         # Many models miss the walk's windows when they come near saturation, or across a kink.
         near_saturation = evidence.statistics.n < len(space.free_columns) + 4
         slowdown = 20 if isinstance(evidence.prior, EBLocal) else 8 if near_saturation else 1
-        return min(n_models, 2**200) * plan.seconds_per_model(space) * slowdown
+        return (
+            min(n_models, 2**200)
+            * plan.seconds_per_model(space, bool(evidence.plain.staged))
+            * slowdown
+        )
 
     def _tasks(self) -> tuple[Tasks, float]:
         """The walk's tasks, and the log weight of the best model that forward selection passes."""
@@ -49,17 +53,20 @@ class TreeWalk(Shortcut):
         nested = nested[np.isfinite(log_prior := space.log_prior(nested))]
         log_weight = evidence.score(nested) + log_prior[: len(nested)]
         count, guess = count_models(space), ranking[: log_weight.argmax()]
-        layout = plan.make_plan(evidence.statistics, space, ranking, guess, count.value)
-        return Tasks(space, count, layout, evidence.table()), log_weight.max()
+        layout = plan.make_plan(evidence.plain.layout, space, ranking, guess, count.value)
+        return Tasks(space, count, layout, evidence.plain, evidence.table()), log_weight.max()
 
     def enumerate(self, job: Job) -> ModelPosterior:
         return enumerate_tree(*self._tasks(), self, job)
 
     def average(self, evidence: Evidence, log_normaliser: float, job: Job) -> CoefficientPosterior:
         linear, widest = self.evidence, self.evidence.space.rules.max_width
-        inverse_df = linear.plain.inverse_df(np.arange(widest + 1))
+        inverse_df = linear.plain.inverse_df(np.arange(widest + 1), [[False], [True]])
+        inverse_df = inverse_df * np.ones((2, 1))
         summary = summarise_tree(self._tasks()[0], log_normaliser, inverse_df, job)
         moments = linear.units.moments_of(summary)
         errors = np.zeros((2, len(moments.mean)))
-        posterior = linear.posterior(moments, errors, summary.models, widest, job)
+        posterior = linear.posterior(
+            moments, errors, summary.models, widest, bool(linear.plain.staged), job
+        )
         return replace(posterior, joint_inclusion=summary.joint_inclusion)

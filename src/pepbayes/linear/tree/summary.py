@@ -17,7 +17,7 @@ from pepbayes.linear.tree import state, walk
 from pepbayes.linear.tree.plan import Batches, Tree
 from pepbayes.linear.tree.tasks import Tasks
 from pepbayes.linear.tree.triangle import entries
-from pepbayes.linear.tree.weights import WeightApproximation, approximate_weights
+from pepbayes.linear.tree.weights import PruningBounds, WeightApproximation, approximate_weights
 from pepbayes.search.evidence import Job
 from pepbayes.space.models import Models
 
@@ -37,7 +37,9 @@ def summarise_tree(tasks: Tasks, log_total: float, inverse_df: Floats, job: Job)
     plan, draws = tasks.plan, job.settings.draws
     expected = draws + 10 * math.sqrt(draws)  # of a Poisson count: all but never below `draws`
     approx = approximate_weights(tasks.bounds, log_total, moments=True)
-    run = partial(_average, plan.tree, approx, inverse_df, expected, job.settings.seed)
+    run = partial(
+        _average, plan.tree, tasks.bounds, approx, inverse_df, expected, job.settings.seed
+    )
     parts: list[_Part] = []
     drawn = []
     with Progress(f"Averaging over {tasks.count} models", job.progress) as progress:
@@ -78,6 +80,7 @@ def _pooled(parts: _Part) -> _Part:
 
 def _average(
     tree: Tree,
+    bounds: PruningBounds,
     approx: WeightApproximation,
     inverse_df: Floats,
     draws: float,
@@ -101,7 +104,7 @@ def _average(
     a.rows[moments.CLOCK] = np.random.default_rng([seed, task[0], 2]).exponential(
         a.spacing, lanes.LANES
     )
-    walk.walk(tree, task[1], approx, w, a)
+    walk.walk(tree, task[1], approx, w, a, bounds.stage_path(approx.log_unit))
     upper = np.triu_indices(columns + 1)
     covariance = np.empty((lanes.LANES, columns + 1, columns + 1))
     covariance[:, upper[0], upper[1]] = covariance[:, upper[1], upper[0]] = a.covariance[end:].T

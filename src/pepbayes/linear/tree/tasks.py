@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pepbayes.linear.routes import RatioRoute
 from pepbayes.linear.table import BayesFactorTable
 from pepbayes.linear.tree.plan import Batches, Plan, least_log_prior
 from pepbayes.linear.tree.weights import PruningBounds
@@ -21,12 +22,19 @@ class Tasks:
     """The walk of one space under one table."""
 
     def __init__(
-        self, space: ModelSpace, count: Count, plan: Plan, table: BayesFactorTable
+        self,
+        space: ModelSpace,
+        count: Count,
+        plan: Plan,
+        route: RatioRoute,
+        table: BayesFactorTable,
     ) -> None:
         self.space, self.count, self.plan = space, count, plan
         log_least = math.log(SKIPPED_MASS) - _log_prior_mass(space)
         log_most = 3 - max(least_log_prior(space), -60)
-        self.bounds = PruningBounds(table, log_least, log_most, skips=count.value > _SKIP_FROM)
+        order = route.layout.stage[plan.terms], np.array(route.wide_stages, np.int64)
+        staged = (route.staged, *order) if route.staged else None
+        self.bounds = PruningBounds(table, log_least, log_most, count.value > _SKIP_FROM, staged)
         n_tasks = np.clip(count.value >> 25, min(count.value >> 17, 128) or 1, 2**14)
         self.n_tasks = int(min(n_tasks, len(plan.batches.models)))
 

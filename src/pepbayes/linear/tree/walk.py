@@ -15,9 +15,11 @@ from pepbayes.core.jit import compiled, kernel
 from pepbayes.core.lanes import LANES, Lanes, below, count_bits, filled, load, only, store
 from pepbayes.core.rank import LEAST_PIVOT
 from pepbayes.linear.tree import averages as moments
+from pepbayes.linear.tree import stages
 from pepbayes.linear.tree.averages import Averages
 from pepbayes.linear.tree.leaves import is_plain_tail, weigh_leaf, weigh_tail
 from pepbayes.linear.tree.plan import Batches, Tree
+from pepbayes.linear.tree.stages import StagePath
 from pepbayes.linear.tree.state import (
     ALLOWED,
     AT,
@@ -35,14 +37,19 @@ from pepbayes.linear.tree.weights import CUT, REACH, WeightApproximation
 
 @kernel
 def walk(
-    tree: Tree, batches: Batches, approx: WeightApproximation, w: Work, averages: Averages | None
+    tree: Tree,
+    batches: Batches,
+    approx: WeightApproximation,
+    w: Work,
+    averages: Averages | None,
+    staged: StagePath | None,
 ) -> None:
     """Add the models of some batches to the sums."""
     terms, columns = len(tree.parents), tree.remaining[0]
     for b in range(len(batches.models)):
         models = batches.models[b]
-        _enter(tree, models, batches.log_prior[b], batches.allowed[b], w)
-        total = _descend(tree, approx, w, averages)
+        _enter(tree, models, batches.log_prior[b], batches.allowed[b], w, staged)
+        total = _descend(tree, approx, w, averages, staged)
         for d in range(tree.decided):
             store(w.batch_inclusion, d, only(_lanes_with(models, d), total))
         if averages is not None and below(0.0, total):
@@ -70,7 +77,9 @@ def _lanes_with(models: Ints, d: int) -> int:
 
 
 @compiled()
-def _enter(tree: Tree, models: Ints, log_prior: Floats, allowed: int, w: Work) -> None:
+def _enter(
+    tree: Tree, models: Ints, log_prior: Floats, allowed: int, w: Work, staged: StagePath | None
+) -> None:
     """From the root, make each lane's own first choices."""
     at, width, live = tree.slot[0], 0, 0
     for lane in range(LANES):
@@ -81,6 +90,8 @@ def _enter(tree: Tree, models: Ints, log_prior: Floats, allowed: int, w: Work) -
         store(w.stack, at + i, tree.root[i])
     for d in range(tree.decided):
         lanes = _lanes_with(models, d)
+        if staged is not None:
+            _step_stages(tree, w, staged, d, at, lanes)
         for m in range(tree.remaining[d], tree.remaining[d + 1], -1):
             pivot = load(w.stack, at)
             live &= ~(lanes & below(pivot, LEAST_PIVOT))
@@ -100,7 +111,13 @@ def _enter(tree: Tree, models: Ints, log_prior: Floats, allowed: int, w: Work) -
 
 
 @compiled()
-def _descend(tree: Tree, approx: WeightApproximation, w: Work, averages: Averages | None) -> Lanes:
+def _descend(
+    tree: Tree,
+    approx: WeightApproximation,
+    w: Work,
+    averages: Averages | None,
+    staged: StagePath | None,
+) -> Lanes:
     """Walk a batch's subtrees, and return the total weight of each."""
     d, terms = tree.decided, len(tree.parents)
     while True:
@@ -108,19 +125,24 @@ def _descend(tree: Tree, approx: WeightApproximation, w: Work, averages: Average
         if live:
             # The fullest model below a node has the least RSS, so it bounds all the others.
             rho = load(w.stack, w.path[d, AT] + entries(tree.remaining[d]) - 1)
-            live &= below(rho, approx.limits[w.path[d, WIDTH], REACH if d < terms else CUT])
+            if staged is None:
+                live &= below(rho, approx.limits[w.path[d, WIDTH], REACH if d < terms else CUT])
+            if staged is not None:
+                live &= below(rho, stages.reach(staged, d))
             if averages is None:  # noqa: SIM102 - on its own, Numba settles this when compiling
                 if live and d == tree.tail.depth and is_plain_tail(tree, approx, w, rho):
                     total, live = weigh_tail(tree, approx, w, rho, live), 0
         if live and d < terms and not w.stop[0]:
             w.path[d, LIVE] = live
             _take(tree, w, d)
+            if staged is not None:
+                _step_stages(tree, w, staged, d, w.path[d, AT], -1)
             if averages is not None:
                 moments.count_pairs(averages, w.batch_inclusion, d, -1.0)
             d += 1
             continue
         if live and d == terms:
-            total = weigh_leaf(tree, approx, w, averages, live)
+            total = weigh_leaf(tree, approx, w, averages, staged, live)
         while True:
             if d == tree.decided:
                 return total
@@ -141,7 +163,20 @@ def _descend(tree: Tree, approx: WeightApproximation, w: Work, averages: Average
             if below(0.0, total):
                 moments.add_columns(averages, w.stack, at, m, m - m_below, below(0.0, total))
         _leave(tree, w, d)
+        if staged is not None:
+            stages.step(staged, d, 0, filled(0.0))
         d += 1
+
+
+@compiled(inline="always")
+def _step_stages(tree: Tree, w: Work, staged: StagePath, d: int, at: int, lanes: int) -> None:
+    """Term d, whose triangle is at `at`, is taken in some lanes."""
+    fall = filled(0.0)
+    for m in range(tree.remaining[d], tree.remaining[d + 1], -1):
+        fall += stages.fall_of(w.stack, at, m)
+        at += m + 1
+    columns = tree.remaining[d] - tree.remaining[d + 1]
+    stages.step(staged, d, columns * (lanes & 1), only(lanes, fall))
 
 
 @compiled(inline="always")

@@ -13,15 +13,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pepbayes.core.arrays import Floats
+from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled
 from pepbayes.core.lanes import Lanes, filled
+from pepbayes.core.piecewise import Interpolation
 from pepbayes.linear import table as tables
+from pepbayes.linear.staged import StagedTable
+from pepbayes.linear.tree.stages import StagePath, new_path
 from pepbayes.linear.tree.tail import TAIL
 
 _DEGREE = 12
 _SQUARINGS = 6
-_INTERPOLATION = tables.Interpolation(_DEGREE)
+_INTERPOLATION = Interpolation(_DEGREE)
 
 CUT, REACH, LOW, HIGH, CENTRE, TAIL_LOW = range(6)
 
@@ -47,6 +50,12 @@ class PruningBounds(NamedTuple):
     log_least: float  # below this they are negligible
     log_most: float  # above this there are very few
     skips: bool
+    staged: tuple[StagedTable, Ints, Ints] | None = None  # the first arguments of `new_path`
+
+    def stage_path(self, log_total: float) -> StagePath | None:
+        """For one task's walk, if there are several stages."""
+        log_least_bf = log_total + self.log_least if self.skips else -np.inf
+        return new_path(*self.staged, log_least_bf) if self.staged else None
 
 
 def approximate_weights(
@@ -54,7 +63,7 @@ def approximate_weights(
 ) -> WeightApproximation:
     """Fit the windows, given a lower bound on the log of the sum of all weights."""
     table = bounds.table
-    widths, functions = len(table.first) - 1, 3 if moments else 1
+    widths, functions = len(table.pieces.first) - 1, 3 if moments else 1
     high, low = np.empty((2, widths))
     tables.fill_crossings(table, log_total + bounds.log_least, high)
     tables.fill_crossings(table, log_total + bounds.log_most, low)

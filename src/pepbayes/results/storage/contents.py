@@ -6,6 +6,7 @@ The names in the file are written out here, so that renaming a field cannot chan
 from __future__ import annotations
 
 import io
+from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -19,14 +20,18 @@ from pepbayes.core.checks import to_text
 from pepbayes.design import Design, Encoder
 from pepbayes.errors import OptionError
 from pepbayes.families.base import Response
+from pepbayes.linear.bayes_factor import uses_training_rows
 from pepbayes.linear.checks import Labels
 from pepbayes.linear.evidence import LinearEvidence
+from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.options import Settings
+from pepbayes.priors.staged import Stage
 from pepbayes.search.evidence import Evidence
 from pepbayes.search.posterior import CoefficientPosterior, ModelPosterior
 from pepbayes.search.support import Mixture, Support, Trace
 from pepbayes.space import model_priors
-from pepbayes.space.model_space import ModelSpace
+from pepbayes.space.model_space import Aliasing, ModelSpace
+from pepbayes.space.stages import Stages
 from pepbayes.space.terms import Term
 
 FORMAT = "pepbayes fit"
@@ -36,6 +41,8 @@ _SETTINGS = ["seed", "top", "draws", "precision", "chains", "iterations", "max_i
 _BY_TERM_AND_SIZE = ["inclusion", "inclusion_error", "log_odds", "size_prob", "size_error"]
 _OUTCOME = [*_BY_TERM_AND_SIZE, "models", "log_bf", "log_bf_error", "prob", "prob_error"]
 _POSTERIOR = ["mean", "sd", "mean_error", "sd_error", "inclusion", "models"]
+_ALIASING = ["dropped", "ranks", "spare", "by_rank"]
+_SPARSE = ["data", "indices", "indptr"]
 _RESPONSE = ["y", "offset", "weights", "trials"]
 _NAMES = {make.func: name for name, make in reversed(priors.NAMED.items())} | {
     kind: name for name, kind in model_priors.NAMED.items()
@@ -51,6 +58,7 @@ class Saved(NamedTuple):
     model_posterior: ModelPosterior
     settings: Settings
     averaged: CoefficientPosterior | None
+    single: dict[tuple[int, ...], CoefficientPosterior]  # by the free terms of each model
     read_options: dict[str, Any]
 
 
@@ -72,14 +80,24 @@ def check_priors(analysis: Analysis) -> None:
 
 def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
     """The document, and the arrays by folder."""
-    analysis, found, settings, averaged, read_options = saved
-    space, design = analysis.space, analysis.design
+    analysis, found, settings, averaged, single, read_options = saved
+    space, design, stages = analysis.space, analysis.design, analysis.evidence.stages
     document = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "written_by": __version__,
         "family": analysis.family.name,
         "n": analysis.n,
+        "dispersion": analysis.family.dispersion,
+        "sample_size": analysis.sample_size,
+        "aliasing": {name: getattr(space.aliasing, name) for name in _ALIASING},
+        "stages": stages
+        and {
+            "of_term": stages.of_term.tolist(),
+            "widths": [prior.width for prior in stages.priors],
+            "floors": [prior.floor for prior in stages.priors],
+            "first": stages.first,
+        },
         "encoder": analysis.encoder.to_dict(),
         "columns": analysis.columns,
         "terms": [
@@ -95,23 +113,26 @@ def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
         "settings": {name: getattr(settings, name) for name in _SETTINGS},
         "read_options": read_options,
         "method": found.support.method,
-        "details": found.details,
+        "details": analysis.details | found.details,
         "data_notes": analysis.notes,
         "search_notes": found.notes,
         "labels": None,
     }
     groups = {"outcome": _arrays(found, _OUTCOME), **found.support.arrays()}
+    groups["columns"] = {"sd": analysis.column_sd}
+    groups["relations"] = _arrays(analysis.relations, _SPARSE)
     if summary := analysis.evidence.summary():
         groups["summary"] = dict(summary)
-    elif design:
+    if design:
         groups["rows"] = {"x": design.x, "rows": design.rows, **_arrays(design.response, _RESPONSE)}
         document["labels"] = _labels_to_json(design.index)
-    if averaged is not None:
-        groups["posterior"] = _arrays(averaged, _POSTERIOR)
-        groups["draws"] = _arrays(averaged.coefficients, ["data", "indices", "indptr"])
-        groups["parameters"] = averaged.parameters
-        if averaged.joint_inclusion is not None:
-            groups["posterior"]["joint_inclusion"] = averaged.joint_inclusion
+    posteriors = {f"single-{i}-": each for i, each in enumerate(single.values())}
+    for prefix, posterior in (posteriors | ({"": averaged} if averaged else {})).items():
+        groups[f"{prefix}posterior"] = _arrays(posterior, _POSTERIOR)
+        groups[f"{prefix}draws"] = _arrays(posterior.coefficients, _SPARSE)
+        groups[f"{prefix}parameters"] = posterior.parameters
+        if posterior.joint_inclusion is not None:
+            groups[f"{prefix}posterior"]["joint_inclusion"] = posterior.joint_inclusion
     return document, groups
 
 
@@ -147,7 +168,7 @@ def rebuild(document: dict[str, Any], groups: dict[str, Arrays]) -> Saved:
     # Kernels do not check their indices, so the file's must be sound.
     for models in (group["models"] for group in groups.values() if "models" in group):
         require(models.dtype == np.int32 and models.ndim == 2 and models.min(initial=-1) == -1)
-        require(space.widths(models).max() <= space.rules.max_width)
+        require(space.widths(models).max() <= space.room + space.aliasing.spare)
         require(models.max(initial=-1) < space.n_free)
         require(((np.diff(models) > 0) | (models[:, 1:] < 0)).all())
     log_best = outcome["log_bf"][0] + space.log_prior(outcome["models"][:1])[0]
@@ -158,20 +179,53 @@ def rebuild(document: dict[str, Any], groups: dict[str, Arrays]) -> Saved:
         notes=tuple(document["search_notes"]),
         details=dict(document["details"]),
     )
-    averaged = None
-    if "posterior" in groups:
-        arrays, draws = groups["posterior"], groups["draws"]
-        shape = len(arrays["models"]), 1 + len(analysis.columns)
-        coefficients = sparse.csr_array((draws["data"], draws["indices"], draws["indptr"]), shape)
-        coefficients.check_format()
-        averaged = CoefficientPosterior(
-            **{name: arrays[name] for name in _POSTERIOR},
-            coefficients=coefficients,
-            parameters=groups.get("parameters", {}),
-            joint_inclusion=arrays.get("joint_inclusion"),
-        )
+    single: dict[tuple[int, ...], CoefficientPosterior] = {}
+    while posterior := _posterior(groups, f"single-{len(single)}-", analysis):
+        require((key := tuple(j for j in posterior.models[0].tolist() if j >= 0)) not in single)
+        single[key] = posterior
     settings = Settings(**{name: document["settings"][name] for name in _SETTINGS})
-    return Saved(analysis, found, settings, averaged, dict(document["read_options"]))
+    return Saved(
+        analysis,
+        found,
+        settings,
+        _posterior(groups, "", analysis),
+        single,
+        dict(document["read_options"]),
+    )
+
+
+def _sparse(arrays: Arrays, columns: int) -> sparse.csr_array:
+    shape = len(arrays["indptr"]) - 1, columns
+    matrix = sparse.csr_array(tuple(arrays[name] for name in _SPARSE), shape)
+    matrix.check_format()
+    return matrix
+
+
+def _posterior(
+    groups: dict[str, Arrays], prefix: str, analysis: Analysis
+) -> CoefficientPosterior | None:
+    if not (arrays := groups.get(f"{prefix}posterior")):
+        return None
+    draws = _sparse(groups[f"{prefix}draws"], 1 + len(analysis.columns))
+    require(draws.shape[0] == len(arrays["models"]))
+    return CoefficientPosterior(
+        **{name: arrays[name] for name in _POSTERIOR},
+        coefficients=draws,
+        parameters=groups.get(f"{prefix}parameters", {}),
+        joint_inclusion=arrays.get("joint_inclusion"),
+    )
+
+
+def _stages(saved: dict[str, Any] | None, space: ModelSpace) -> Stages | None:
+    if saved is None:
+        return None
+    each = tuple(
+        Stage(int(w), float(c)) for w, c in zip(saved["widths"], saved["floors"], strict=True)
+    )
+    of_term = np.array(saved["of_term"], np.int64)
+    require(of_term.shape == (space.n_free,) and set(of_term) in (set(), set(range(len(each)))))
+    require(set(saved["first"]) <= set(range(space.n_free)))
+    return Stages(of_term, each, tuple(saved["first"]))
 
 
 def _support(groups: dict[str, Arrays], evidence: Evidence) -> Support:
@@ -193,27 +247,54 @@ def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
         Term(term["name"], range(*span), frozenset(term["factors"]))
         for term, span in zip(document["terms"], pairwise(edges), strict=True)
     )
+    dropped, ranks, spare, by_rank = (document["aliasing"][name] for name in _ALIASING)
+    require(len(ranks) in (0, len(terms)) and spare >= 0)
     space = ModelSpace(
         terms,
         model_priors.resolve(document["model_prior"]),
         keep=document["kept"],
         heredity=document["heredity"],
         most_columns=document["most_columns"],
+        aliasing=Aliasing(tuple(dropped), tuple(ranks), int(spare), bool(by_rank)),
     )
     require(space.free == document["free"])
-    family, notes, design = encoder.response.family, tuple(document["data_notes"]), None
-    evidence: Evidence
-    if summary := groups.get("summary"):
-        require(summary["factor"].shape == (min(n, len(columns) + 2), len(columns) + 2))
-        evidence = LinearEvidence(summary, n, prior, space, Labels(encoder.response.name, columns))
-    else:
-        rows, labels = groups["rows"], document["labels"]
-        index = _labels_from_json(labels) if labels else pd.Index(rows["rows"])
+    family = replace(encoder.response.family, dispersion=float(document["dispersion"]))
+    notes, N, design = tuple(document["data_notes"]), float(document["sample_size"]), None
+    if rows := groups.get("rows"):
+        index = (
+            _labels_from_json(labels) if (labels := document["labels"]) else pd.Index(rows["rows"])
+        )
         require(rows["x"].shape == (n, len(columns)) and len(index) == n)
         require(all(rows[name].shape == (n,) for name in _RESPONSE))
         response = Response(**{name: rows[name] for name in _RESPONSE})
         design = Design(
             family, rows["x"], response, rows["rows"], index, terms, columns, encoder, notes
         )
-        evidence = likelihood_evidence(family, prior)(design, prior, space)
-    return Analysis(family, n, encoder, columns, prior, space, evidence, notes, design)
+    stages, summary = _stages(document["stages"], space), groups.get("summary", {})
+    evidence: Evidence
+    if family.least_squares:
+        width = len(space.columns) + 2
+        require(summary["factor"].shape == (min(n, width), width))
+        statistics = SufficientStatistics(
+            n, space.reference_width, summary["factor"], summary["centre"]
+        )
+        names, factors = Labels(encoder.response.name, columns), summary.get("training_factors")
+        require((factors is not None) == uses_training_rows(prior))
+        evidence = LinearEvidence(statistics, prior, space, names, stages, factors)
+    elif design:
+        from pepbayes.likelihood.data import standardise
+
+        evidence = likelihood_evidence(family, prior)(
+            design, standardise(design, space), N, prior, space, stages
+        )
+    else:
+        from pepbayes.likelihood.saved import WithoutRows
+
+        evidence = WithoutRows(family, space, stages, summary["estimates"])
+    described = (
+        encoder,
+        columns,
+        groups["columns"]["sd"],
+        _sparse(groups["relations"], 1 + len(columns)),
+    )
+    return Analysis(family, n, N, *described, prior, space, evidence, notes, {}, design)

@@ -44,11 +44,25 @@ def upgrade(document: dict[str, Any], groups: dict[str, Arrays]) -> None:
     """Change the contents in place."""
     for key, makers in (("prior", _PRIORS), ("model_prior", _MODEL_PRIORS)):
         document[key] = prior_text(from_text(key, document[key], makers))
-    document["labels"] = None
+    # There was one g and no dispersion, and a model with dependent columns had probability 0.
+    # Interactions were raw products: the encoder has no centres.
+    document |= {"stages": None, "dispersion": 0.0, "sample_size": document["n"], "labels": None}
+    document["aliasing"] = {"dropped": [], "ranks": [], "spare": 0, "by_rank": False}
+    nothing = np.zeros(0, np.int32)
+    groups["relations"] = {"data": np.zeros(0), "indices": nothing, "indptr": np.zeros(1, np.int32)}
     if rows := groups.get("rows"):
-        # `weights` held the trials, or else the exposures.
+        # `weights` held the trials, or else the exposures. N was the trials, or the rows of counts.
         sizes, ones = rows["weights"], np.ones(len(rows["y"]))
         if document["family"] == "poisson":
             rows |= {"weights": ones, "trials": ones, "offset": np.log(sizes)}
         else:
             rows |= {"weights": ones, "trials": sizes}
+            document["sample_size"] = sizes.sum()
+        mean = np.average(rows["x"], axis=0, weights=sizes)
+        sd = np.sqrt(np.average((rows["x"] - mean) ** 2, axis=0, weights=sizes))
+    else:
+        factor, widths = groups["summary"]["factor"], [term["width"] for term in document["terms"]]
+        own = np.split(np.arange(sum(widths)), np.cumsum(widths))
+        order = np.concatenate([nothing, *(own[j] for j in document["kept"] + document["free"])])
+        sd = (np.hypot.reduce(factor[1:, 1:-1], axis=0) / abs(factor[0, 0]))[np.argsort(order)]
+    groups["columns"] = {"sd": sd}

@@ -32,6 +32,7 @@ class Slicer(NamedTuple):
     u: Floats
     direction: Floats
     trial: Floats
+    tilt: Floats  # U at the centre
     random: np.ndarray
     far: Bools  # whether each row of x has a far value
     reach: float
@@ -39,10 +40,10 @@ class Slicer(NamedTuple):
 
 def slicer(x: Floats, near: Floats, reach: float, d: int, random: np.ndarray) -> Slicer:
     """For models of up to d columns. The first three arguments are fields of `Data`."""
-    centre, u, direction, trial = np.zeros((4, d))
+    centre, u, direction, trial, tilt = np.zeros((5, d))
     far, rest = (np.abs(x[:, rows]).max(axis=1, initial=0) for rows in (near == 0, near > 0))
     work, factor = work_space(x, d), np.zeros((d, d))
-    return Slicer(work, centre, factor, u, direction, trial, random, far > 10 * rest, reach)
+    return Slicer(work, centre, factor, u, direction, trial, tilt, random, far > 10 * rest, reach)
 
 
 @compiled(inline="source")
@@ -82,11 +83,12 @@ def log_height(likelihood: Any, at: Slicer, columns: Ints, power: float, u: Floa
     cholesky(work.factor, d)
     for j in range(d):
         value += math.log(work.factor[j, j])
-    return value - _log_t(u, d)
+    return value - log_t(u, d)
 
 
 @compiled(inline="never")
-def _log_t(u: Floats, d: int) -> float:
+def log_t(u: Floats, d: int) -> float:
+    """The log density of the t law, up to a constant."""
     return -(_DF + d) / 2 * math.log1p(vectorised.dot(u[:d], u[:d]) / _DF)
 
 
@@ -105,7 +107,7 @@ def _rescale(
     for k in range(d):
         at.trial[k] = at.u[k] + (at.factor[j, k] * change if k <= j else 0.0)
     reached = log_height(likelihood, at, columns, power, at.trial)
-    gain = reached + _log_t(at.trial, d) - height - _log_t(at.u, d) + log_factor
+    gain = reached + log_t(at.trial, d) - height - log_t(at.u, d) + log_factor
     if not math.log1p(-uniform(at.random)) < gain:
         return height
     for k in range(d):
