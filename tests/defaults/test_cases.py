@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 
 import pepbayes as pb
 from tests.support import case, public
@@ -14,8 +13,9 @@ def test_a_real_factor_of_many_levels_is_found_and_the_published_prior_is_shown(
         "log(Price) ~ Manufacturer + Weight", "log(Price) ~ Weight", public("cars93")
     )
     assert test.log_bf > np.log(10)
-    assert test.published_log_bf == approx(-37.7, abs=0.05)
-    assert "-37.7" in str(test) and "'pep'" in str(test)
+    assert test.published_log_bf == pytest.approx(-37.7, abs=0.05)
+    assert "-37.7" in str(test)
+    assert "'pep'" in str(test)
 
 
 def test_schools():
@@ -38,15 +38,16 @@ def test_a_clear_term_is_found_beside_one_that_explains_nearly_everything():
 def test_two_factors_that_share_a_level():
     data = case("shared_level")
     fit = pb.select("y ~ arm + dose + age", data, prior="pep")
-    assert (fit.inclusion.dose, fit.inclusion.age) == approx((1, 0.148), abs=5e-4)
+    assert (fit.inclusion.dose, fit.inclusion.age) == pytest.approx((1, 0.148), abs=5e-4)
     test = pb.bayes_factor("y ~ arm + dose", "y ~ arm", data)
-    assert test.log_bf > 20 and test.published_log_bf == approx(25.15, abs=5e-3)
+    assert test.log_bf > 20
+    assert test.published_log_bf == pytest.approx(25.15, abs=5e-3)
 
 
 def test_sites_within_kept_regions():
     fit = pb.select("y ~ region + site + x", case("nested_kept"), prior="pep", keep="region")
-    assert (fit.inclusion.site, fit.inclusion.x) == approx((1, 0.169), abs=5e-4)
-    assert fit.models().set_index("terms").log_bf[[("region", "site")]].item() == approx(
+    assert (fit.inclusion.site, fit.inclusion.x) == pytest.approx((1, 0.169), abs=5e-4)
+    assert fit.models().set_index("terms").log_bf[[("region", "site")]].item() == pytest.approx(
         60.23, abs=5e-3
     )
     assert any("site covers region" in note for note in fit.notes)
@@ -57,15 +58,17 @@ def test_a_slope_that_one_level_lacks_whatever_the_baseline(step):
     data = case("flat_in_level")
     data["group"] = pd.Categorical(data.group, sorted(set(data.group))[::step])
     best = pb.select("y ~ group * minutes", data, prior="pep").models().iloc[0]
-    assert len(best.terms) == 3 and best.prob == approx(1, abs=5e-4)
-    assert best.log_bf == approx(58.47, abs=5e-3)
+    assert len(best.terms) == 3
+    assert best.prob == pytest.approx(1, abs=5e-4)
+    assert best.log_bf == pytest.approx(58.47, abs=5e-3)
 
 
 def test_diet_by_time_with_each_chick_kept():
     data = public("chickweight")
     fit = pb.select("weight ~ C(Diet) * Time + C(Chick)", data, keep="C(Chick)")
-    assert fit.inclusion["C(Diet):Time"] == approx(1, abs=5e-4)
-    assert fit.not_estimable == ["C(Diet)"] and np.isnan(fit.inclusion["C(Diet)"])
+    assert fit.inclusion["C(Diet):Time"] == pytest.approx(1, abs=5e-4)
+    assert fit.not_estimable == ["C(Diet)"]
+    assert np.isnan(fit.inclusion["C(Diet)"])
     assert "not estimable" in next(
         line for line in str(fit).splitlines() if line.startswith("C(Diet) ")
     )
@@ -80,7 +83,7 @@ def test_a_main_effect_is_the_effect_at_the_mean_of_the_other_part():
     data["y"] += a * (0.3 + 0.035 * (year - 2010))
     fit = pb.select("y ~ a * year", data)
     assert 0.05 < fit.inclusion["a:year"] < 0.95
-    assert fit.coefficients().loc["a", "mean"] == approx(0.3, abs=0.12)
+    assert fit.coefficients().loc["a", "mean"] == pytest.approx(0.3, abs=0.12)
 
     whole = pb.select("y ~ a * year", data, prior="bic")
     x = np.column_stack([np.ones(300), a, year, a * year])
@@ -91,7 +94,7 @@ def test_a_main_effect_is_the_effect_at_the_mean_of_the_other_part():
 def test_a_table_of_counts():
     fit = pb.select("y ~ x + offset(log(years))", case("count_table"), "poisson")
     assert fit.sample_size == case("count_table").y.sum()
-    assert fit.ratios().loc["x", ["ratio", "lower", "upper"]].tolist() == approx(
+    assert fit.ratios().loc["x", ["ratio", "lower", "upper"]].tolist() == pytest.approx(
         [3.00, 2.88, 3.12], abs=0.01
     )
 
@@ -99,7 +102,8 @@ def test_a_table_of_counts():
 def test_noise_stays_out_of_overdispersed_counts():
     data = case("overdispersed")
     fit = pb.select("y ~ x1 + x2 + x3 + x4", data, "poisson")
-    assert fit.inclusion.x1 > 0.99 and fit.inclusion.drop("x1").max() < 0.1
+    assert fit.inclusion.x1 > 0.99
+    assert fit.inclusion.drop("x1").max() < 0.1
     assert f"{fit.dispersion:.3g}" in str(fit)
     bounds = fit.predict(level=0.9, interval="observation")
     assert data.y.between(bounds.lower, bounds.upper).mean() > 0.88
@@ -109,13 +113,14 @@ def test_noise_stays_out_of_overdispersed_counts():
 
 def test_is_the_slope_one():
     test = pb.bayes_factor("device ~ lab", "device ~ offset(lab)", case("slope_one"), prior="pep")
-    assert test.log_bf == approx(0.7501, abs=5e-5)
+    assert test.log_bf == pytest.approx(0.7501, abs=5e-5)
 
 
 def test_zero_weights_drop_their_rows():
     fit = pb.select("y ~ a + b", case("zero_weights"), prior="pep", weights="w")
-    assert fit.n == 57 and any("weight" in note for note in fit.notes)
-    assert list(fit.inclusion) == approx([0.450, 0.116], abs=5e-4)
+    assert fit.n == 57
+    assert any("weight" in note for note in fit.notes)
+    assert list(fit.inclusion) == pytest.approx([0.450, 0.116], abs=5e-4)
 
 
 def test_a_linear_fit_names_the_family_that_was_probably_meant():
