@@ -19,6 +19,7 @@ from pepbayes.core.parallel import Workers
 from pepbayes.core.progress import announce_compilation, duration
 from pepbayes.design import Design, Family, build_design, nested_design
 from pepbayes.errors import OptionError, TooLargeError
+from pepbayes.io.table import Table
 from pepbayes.linear.bayes_factor import uses_training_rows
 from pepbayes.linear.evidence import GaussianEngine
 from pepbayes.priors import DEFAULT_PRIORS, Prior
@@ -118,7 +119,9 @@ def select(
         if checkpoint is not None:
             job = replace(job, checkpoint=Checkpoint(checkpoint, problem.fingerprint(settings)))
         search = problem.engine.enumerate if enumerating else problem.engine.sample
-        return Fit(problem, search(job), job)
+        fit = Fit(problem, search(job), job)
+    fit.read_options = Table(data).read_options
+    return fit
 
 
 def _prior(prior: str | Prior | None, family: Family) -> Prior:

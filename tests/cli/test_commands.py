@@ -87,6 +87,13 @@ def test_predict_remembers_the_marks_of_missing_values(run, growth):
     assert [row["mean"] is None for row in rows] == [False, True]
 
 
+def test_predict_reads_new_rows_as_select_did(run):
+    first, new = (CASES / "files" / f"reading_options{end}.tsv" for end in ("", "_new"))
+    run("select", first, "rent ~ income", "--thousands", ".", "--prior", "pep", "--save", "fit.pep")
+    rows = run("predict", "fit.pep", new, "--json").json["predictions"]
+    assert [row["mean"] for row in rows] == pytest.approx([449.2, 977.1], abs=0.05)
+
+
 def test_predict_keeps_codes_as_they_were_written(run):
     codes = np.resize(["250.1", "250.10", "38"], 30)
     y = np.resize([0, 10, 20], 30) + np.sin(np.arange(30))

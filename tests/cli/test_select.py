@@ -9,9 +9,8 @@ import pandas as pd
 import pytest
 
 import pepbayes as pb
-from pepbayes.cli.options import Reading, Response, Search, Space
+from pepbayes.cli.options import Response, Search, Space
 from pepbayes.cli.select import select
-from pepbayes.io.settings import ReadOptions
 from tests.support import CASES, case
 
 GROWTH = ("select", "growth.csv", "y ~ .")
@@ -72,7 +71,6 @@ def test_every_option_of_the_library_is_offered_with_its_default():
     for otherwise_spelt in ("data", "keep", "executor", "progress"):
         del library[otherwise_spelt]
     assert library == {name: offered[name] for name in library}
-    assert asdict(Reading()) == asdict(ReadOptions())
 
 
 def test_coefficients_in_each_form(run, growth):

@@ -49,6 +49,11 @@ FORMS = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "decimal commas": EUROPEAN,
+    "aligned": CLEAN.replace("âge moyen", '"âge moyen"')
+    .replace(",,", ",NA,")
+    .replace(",\n", ",NA\n")
+    .replace(",", "   ")
+    .replace("\n4", "\n  4"),
     "tabs and decimal commas": EUROPEAN.replace(";", "\t"),
     "byte-order mark": "\ufeff" + CLEAN,
     "CRLF": CLEAN.replace("\n", "\r\n"),
@@ -93,8 +98,8 @@ def test_forms_equal_the_clean_file(read, form, columns):
         (CLEAN.replace("1200", '"1,200"'), "'1,200' in row 4.*--thousands ,", {"thousands": ","}),
         (EUROPEAN.replace("1200", "1.200"), "'1.200' in row 4.*--thousands", {"thousands": "."}),
         (EUROPEAN.replace("1200", "1\u202f200"), "--thousands ' '", {"thousands": " "}),
-        (CLEAN + "Total,,\n", "labelled 'Total'.*--footer-rows 1", {"footer_rows": 1}),
-        (CLEAN + "7.875,1278,\n", "holds the sums", {"footer_rows": 1}),
+        (CLEAN + "Total,,\n", "Row 6 holds totals.*--footer-rows 1", {"footer_rows": 1}),
+        (CLEAN + "7.875,1278,\n", "Row 6 holds totals", {"footer_rows": 1}),
         (CLEAN + "1,1,Total\n,,Draft\n", "Row 6.*--footer-rows 2", {"footer_rows": 2}),
         (CLEAN + "\nSource: us\nDraft\n\n", "Row 7 has 1 cell.*footer-rows", {"footer_rows": 2}),
     ],
@@ -156,7 +161,8 @@ def test_cells(read, content, options, expected):
         (CLEAN.replace("41,high", "41"), "Row 3 has 2 cells, but the header has 3"),
         (CLEAN.replace("41", "4,1"), "Row 3 has 4 cells"),
         ("y,x\n" + "1,2\n" * 200 + "1,2,3\n" * 2000, "Row 201 has 3 cells"),
-        (CLEAN.replace("high", '"high'), "row 3, is not closed"),
+        (CLEAN.replace("high", '"high'), "row 3 is not closed"),
+        (CLEAN.replace("high", '"high').replace("7,low", '7,low"'), "row 3, is not closed"),
         (b"y,x\n" + b"1,a\n" * 400_000 + b"1,\xe9\n", "encoding"),
     ],
     ids=lambda value: value[:20],

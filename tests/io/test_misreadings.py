@@ -38,8 +38,8 @@ def test_all_the_summaries_are_counted(read):
     with pytest.raises(DataError, match="--footer-rows 3"):
         read(*lines)
     assert read(*lines, footer_rows=3).y.sum() == 15
-    with pytest.raises(DataError, match="labelled 'SD'"):
-        read("id,y", "P1,1", "P2,2", "P3,4", "SD,9")
+    with pytest.raises(DataError, match="Row 4 holds"):
+        read("id,y", "P1,1", "P2,2", "P3,4", "SD,1.53")
 
 
 @pytest.mark.parametrize(
@@ -117,4 +117,4 @@ def test_the_note_names_the_marks_read_as_missing(read):
     lines = column(["a", "b", "null", "?", ""] * 3)
     (note,) = build_design("y ~ g", read(*lines)).notes
     assert "'?' in g and 'null' in g" in note
-    assert "g[T.null]" in build_design("y ~ g", read(*lines, missing="?")).columns
+    assert "g[T.null]" in build_design("y ~ g", read(*lines, not_missing="null")).columns

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 from pepbayes.errors import OptionError
+from pepbayes.io.settings import ReadOptions
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -125,47 +126,14 @@ class Search:
             yield options | {"executor": executor}
 
 
-@Parameter(name="*", group=READING)
+@Parameter(name="*", group=READING, show_default=False)
 @dataclass(frozen=True)
-class Reading:
-    encoding: str | None = None
-    """For text that is not UTF-8, such as cp1252 or utf-16."""
-
-    delimiter: str | None = None
-    """The character between cells, or tab."""
-
-    decimal: str | None = None
-    """The decimal mark: '.' or ','."""
-
-    thousands: str | None = None
-    """The separator of thousands, or none if such cells are text."""
-
-    missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True)] = None
-    """A mark of a missing value, such as -999, in place of the usual ones. May be repeated."""
-
-    as_text: list[str] | None = None
-    """A column of codes to keep as written, such as 250.1 and 250.10. May be repeated."""
-
-    sheet: str | None = None
-    """A workbook's sheet, by name or by position from 1."""
-
-    header_row: int | None = None
-    """The row that holds the column names, from 1."""
-
-    footer_rows: int | None = None
-    """How many rows of totals or notes end the table."""
-
-    rename_duplicates: bool = False
-    """Read columns that share the name x as x, x.1 and so on."""
-
-    value_codes: bool = False
-    """Read the codes of a Stata or SPSS file, not their labels."""
-
-    def read(self, file: str, columns: list[str], keep_empty_rows: bool = False) -> "pd.DataFrame":
+class Reading(ReadOptions):
+    def read(self, file: str, columns: list[str], **more: Any) -> "pd.DataFrame":
         """The file's table, in which to look for `columns`."""
         from pepbayes.io.reader import read_table
 
-        return read_table(file, columns=columns, keep_empty_rows=keep_empty_rows, **asdict(self))
+        return read_table(file, columns=columns, **more, **asdict(self))
 
 
 def check_one_format(json: bool, format: str | None) -> None:

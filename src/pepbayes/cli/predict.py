@@ -1,6 +1,5 @@
 """`pepbayes predict`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -61,11 +60,8 @@ def predict(
     check_outputs([output], [saved_fit, file])
     tables.check_endings([output])
     fit = pb.load(saved_fit, progress=not quiet)
-    needed, as_fitted = fit.analysis.encoder.variables, fit.read_options
-    marks = [*as_fitted["missing"], *(reading.missing or [])]
-    codes = [name for name in as_fitted["as_text"] if name in needed] + (reading.as_text or [])
-    reading = replace(reading, missing=marks or None, as_text=codes)
-    new = reading.read(file, needed, keep_empty_rows=True)
+    needed = fit.analysis.encoder.variables
+    new = reading.read(file, needed, keep_empty_rows=True, like=fit.read_options)
     table = fit.predict(
         new,
         level,

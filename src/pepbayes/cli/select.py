@@ -111,7 +111,6 @@ def select(
             **space.keywords(),
             **searching,
         )
-        fit.read_options = {"missing": reading.missing or [], "as_text": reading.as_text or []}
         if not (results.json or results.format):
             show(fit.summary(results.terms, results.models))
         if results.need_average and search.scheduler:

@@ -23,10 +23,10 @@ from pepbayes.design.response import (
     unexposed,
 )
 from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
-from pepbayes.families.events import reads_as_event
+from pepbayes.families.events import event_note
 from pepbayes.formula.blocks import Block, fill_blocks, fit_blocks
 from pepbayes.formula.expressions import Expression
-from pepbayes.formula.factors import Factor
+from pepbayes.formula.factors import Factor, check_columns
 from pepbayes.formula.parsing import Formula, Product, variables_of
 from pepbayes.io.settings import option
 from pepbayes.io.table import Rows, Table, values_by_row
@@ -90,6 +90,7 @@ def build_designs(
         used += [*formula.response, *(each for term in products for each in term), *formula.offsets]
     notes: list[str] = []
     rows = _complete_rows(table, variables_of(used), arrays, notes)
+    check_columns(used, rows, notes)
     if len(parsed[0].response) == 2:
         rows = _rows_with_trials(parsed[0], request, rows, notes)
     elif family == "poisson":
@@ -174,14 +175,12 @@ def _complete_rows(
             f"in {listing([f'{name} ({count:,})' for count, name in counts])}."
         )
     marks = [
-        f"{mark!r} in {name}"
-        for _, name in counts
-        for mark in table.as_written(name).get("missing", ())
+        f"{mark!r} in {name}" for _, name in counts for mark in table.facts(name).get("missing", ())
     ]
     if marks:
         notes[-1] += (
-            f" Read as missing: {listing(marks)}. To keep one as a level, name only the true "
-            f"marks, as in {option('missing', '')} for none."
+            f" Read as missing: {listing(marks)}. To keep one as a level, name it, as in "
+            f"{option('not_missing', 'NA')}."
         )
     return Rows(table, np.flatnonzero(~dropped))
 
@@ -223,11 +222,7 @@ def _design(
     response = fit_response(formula, request.family, request.event, rows)
     y, trials = response.values(rows)
     if levels := response.parts[0].levels:
-        notes.append(f"The event is {response.name} = {levels[1]!r}, against {levels[0]!r}.")
-        if request.event is None and reads_as_event(*levels) is None:
-            notes[-1] += (
-                f" Chosen by sort order alone; {option('event', str(levels[0]))} reverses it."
-            )
+        notes.append(event_note(formula.response[0], levels, request.event, rows))
 
     expressions = _offsets(formula, request)
     if len(set(expressions)) < len(expressions):

@@ -10,13 +10,13 @@ import numpy as np
 
 from pepbayes.core.arrays import Bools, Floats
 from pepbayes.design.design import Family
-from pepbayes.errors import DataError, FormulaError, OptionError, listing, suggestion
-from pepbayes.families.events import reads_as_event
+from pepbayes.errors import DataError, FormulaError, OptionError, listing
+from pepbayes.families.events import find_event
 from pepbayes.formula.expressions import Expression
 from pepbayes.formula.factors import Factor, refuse_lookalikes
 from pepbayes.formula.parsing import Formula
 from pepbayes.formula.transforms import State
-from pepbayes.io.table import Labels, Level, Rows, as_labels, match_levels, number_in
+from pepbayes.io.table import Labels, Level, Rows, as_labels, number_in
 
 
 @dataclass(frozen=True)
@@ -149,14 +149,5 @@ def _fit_binary(expression: Expression, event: Any, rows: Rows) -> Factor:
             f"The response {name!r} holds the fractions {listing(levels)}. For proportions, write "
             "cbind(successes, failures); if these are labels, choose one with event=."
         )
-    if event is None:
-        position = 0 if reads_as_event(*levels) == 0 else 1
-    else:
-        event = event.item() if isinstance(event, np.generic) else event
-        position = int(match_levels([event], levels)[0]) if isinstance(event, Level) else -1
-    if position < 0:
-        raise OptionError(
-            f"The event {event!r} is not a label of {name!r}."
-            f"{suggestion(str(event), map(str, levels))} Its labels are {listing(levels)}."
-        )
+    position = find_event(expression, levels, event, rows)
     return Factor(expression, states, levels=[levels[1 - position], levels[position]])

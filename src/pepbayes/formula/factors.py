@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,14 +15,23 @@ from pepbayes.core.arrays import Floats, Ints
 from pepbayes.errors import DataError, FormulaError, TooLargeError, listing, suggestion
 from pepbayes.formula.expressions import Expression, constant
 from pepbayes.formula.transforms import State
+from pepbayes.io.missing_codes import far_codes
 from pepbayes.io.settings import option
 from pepbayes.io.table import Column, Labels, Level, Rows, as_labels, match_levels, number_in
 
 MOST_LEVELS = 5_000
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_MONTH_NAME = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    "|(nov|dec)(ember)?)"
+)
+_YEAR = r"(1[6-9]|2[01])\d\d"
+_IN_YEAR = rf"(m?(0?[1-9]|1[0-2])|q[1-4]|w[0-5]?\d|{_MONTH_NAME})"  # a month, quarter or week
 _DATE = re.compile(
-    rf"\d{{1,4}}([-/.])\d\d?\1\d{{1,4}}([ T].*)?|\d\d?:\d\d(:\d\d.*)?|-?\d+ days?.*"
-    rf"|\d\d?[- ]?{_MONTH}[-, ]*\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}}",
+    rf"-?\d{{1,9}}([-/.])\d\d?\1\d{{1,4}}([ T/].*)?|\d\d?:\d\d|\d+:\d\d:\d\d.*|-?\d+ days?.*"
+    rf"|\d\d?[- ]?{_MONTH}[-, ]*\d{{2,4}}|{_MONTH}\.? \d\d?,? \d{{4}}"
+    rf"|{_YEAR}([-/_ ]|(?=[a-z])){_IN_YEAR}|{_IN_YEAR}[-/_., ]+{_YEAR}"
+    rf"|{_MONTH_NAME}[-/.' ]*\d\d(\d\d)?|\d\d?[-/ ]{_MONTH_NAME}",
     re.I,
 )
 _AMOUNT = re.compile(r"[-+(\u2212]?[$€£¥]? ?-?\d[\d.,'\s]*[%$€£]?\)?")
@@ -112,6 +122,32 @@ def fit_factor(expression: Expression, rows: Rows, grouping: bool) -> Factor:
     return Factor(expression, states, 0, levels, 0, _contrasts(name, kind, options, levels))
 
 
+def check_columns(expressions: Iterable[Expression], rows: Rows, notes: list[str]) -> None:
+    """Refuse codes such as -999 among a file's numbers, and note how declared columns were taken.
+
+    In a table that is not from `read_table`, where no option could settle it, a code is noted.
+    """
+    table, expressions = rows.table, [each for each in expressions if each.factor_call is None]
+    real = {number_in(mark) for mark in table.read_options.get("not_missing", ())}
+    for name in dict.fromkeys(name for each in expressions for name in each.variables):
+        notes += filter(None, [table.facts(name).get("note")])
+        if isinstance(column := rows.column(name), Labels):
+            continue
+        if not (codes := [code for code in far_codes(column) if code not in real]):
+            continue
+        others, texts = column[~np.isin(column, codes)], [f"{code:.15g}" for code in codes]
+        found = (
+            f"{name!r} has {listing(texts)}, first in {rows.first(np.isin(column, codes))}, far "
+            f"from its other values ({others.min():g} to {others.max():g})."
+        )
+        if table.read_options:
+            raise DataError(
+                f"{found} Use {option('missing', *texts)} if that marks a missing value, or "
+                f"{option('not_missing', *texts)} if it is real."
+            )
+        notes.append(f"{found} If that marks a missing value, replace it with NaN.")
+
+
 def is_categorical(name: str, column: Column, rows: Rows) -> bool:
     """Whether a column is a factor. Text that is mostly numbers is refused, not guessed at."""
     if not isinstance(column, Labels):
@@ -170,7 +206,7 @@ def refuse_lookalikes(expression: Expression, levels: list[Level]) -> None:
 
 def _refuse_merged_codes(expression: Expression, rows: Rows) -> None:
     name = expression.variables[0]
-    if pair := rows.table.as_written(name).get("same_number"):
+    if pair := rows.table.facts(name).get("same_number"):
         raise DataError(
             f"{name!r} has {pair[0]!r} and {pair[1]!r} in its file, which were read as one number. "
             f"Read it with {option('as_text', name)} if they are different codes, or write "

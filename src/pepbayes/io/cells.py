@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ import pandas as pd
 
 from pepbayes.core.arrays import Ints
 from pepbayes.errors import DataError
+from pepbayes.io.record import Detected
 from pepbayes.io.settings import ReadOptions, option
-from pepbayes.io.table import NUMBER
+from pepbayes.io.table import NUMBER, ColumnFacts
 
 _DASHES = {"-", "--", "\u2013", "\u2014"}
 # A spreadsheet's error cells, as it writes them to text in English, German, French and Spanish.
@@ -45,7 +46,7 @@ _GROUPED = {
     for mark, sign in _SEPARATORS.items()
 }
 _FRACTION = re.compile(r"[+-]?\d*([.,])\d+([eE][+-]?\d+)?")
-_LONG_INTEGER = re.compile(r"[+-]?\d{16,19}")
+LONGEST_CODE = 15
 
 
 @dataclass(frozen=True)
@@ -80,16 +81,17 @@ def tidy(cell: Any) -> Any:
 
 
 def looks_numeric(cell: Any) -> bool:
+    """Whether a cell is a number other than NaN, or spells one."""
     if isinstance(cell, str):
         return bool(NUMBER.fullmatch(cell.replace(",", ".")))
-    return isinstance(cell, int | float) and not isinstance(cell, bool)
+    return isinstance(cell, int | float | np.number) and not isinstance(cell, bool) and cell == cell
 
 
 def plain_number(cell: str, decimal: str) -> bool:
     """Whether a float parser can be left to read the cell."""
     if decimal == "," and "." in cell:
         return False
-    return bool(NUMBER.fullmatch(cell.replace(decimal, "."))) and not _LONG_INTEGER.fullmatch(cell)
+    return bool(NUMBER.fullmatch(cell.replace(decimal, ".")))
 
 
 def decimal_mark(cells: Iterable[Any], options: ReadOptions, delimiter: str | None) -> str | None:
@@ -114,14 +116,14 @@ class Converter:
     delimiter: str | None
     decimal: str | None  # None where nothing settles it
     rows: Ints  # where each row stands below the header, from 0
-    as_written: dict[str, dict[str, list[str]]] = field(default_factory=dict)  # see `Table`
+    detected: Detected  # at first, what an earlier file showed; this one's findings are added
+    facts: dict[str, ColumnFacts]
 
     def convert(self, name: str, cells: Cells) -> Any:
         """Numbers, truth values or text. A mixture is left for the formula to refuse, if used."""
-        marks = self.options.missing
-        blank = {"", *_ERRORS, *(marks or ())}
+        blank = {"", *_ERRORS, *self.options.missing}
         values = [None if cell in blank else cell for cell in cells.values]
-        if name in (self.options.as_text or ()):
+        if name in self.options.as_text or name in self.detected.text:
             return self._text(name, cells, values)
         # A workbook's text is typed by hand, so one column says little about the next.
         decimal = self.decimal if self.delimiter else decimal_mark(values, self.options, None)
@@ -134,12 +136,12 @@ class Converter:
             at
             for at, cell in enumerate(values)
             if numbers[at] is None and cell is not None
-            if marks is not None or str(cell).lower() not in _MISSING_FOLDED
+            if self.options.only_missing or str(cell).lower() not in _MISSING_FOLDED
         ]
         self._refuse_separators(name, cells, others, decimal)
         found = len(numbers) - numbers.count(None)
-        if found > len(others):
-            self._record(name, "same_number", _same_number(values, numbers))
+        if found > len(others) and (pair := _same_number(values, numbers)):
+            self.facts.setdefault(name, {})["same_number"] = pair
         if found and not others:
             return _number_array(values, numbers)[cells.codes]
         words = {str(values[at]).lower() for at in others}
@@ -149,21 +151,25 @@ class Converter:
         if found > len(others):
             for at in others:
                 numbers[at] = values[at]
-            self._record(name, "missing", _marks(values, numbers) if marks is None else [])
+            self._note_marks(name, values, numbers)
             return np.array(numbers, object)[cells.codes]
         return self._text(name, cells, values)
 
     def _text(self, name: str, cells: Cells, values: list[Any]) -> Any:
-        if self.options.missing is None:
+        if not self.options.only_missing:
             written, values = values, self._without_missing_text(name, values)
-            self._record(name, "missing", _marks(written, values))
+            self._note_marks(name, written, values)
+        texts = [cell for cell in values if isinstance(cell, str)]
+        if (kept := _MISSING_TEXT.intersection(texts)) or any(map(NUMBER.fullmatch, texts)):
+            self.detected.text[name] = sorted(kept)
         if values.count(None) == len(values):
             return np.full(len(cells.codes), np.nan)
         return np.array(values, object)[cells.codes]
 
-    def _record(self, name: str, key: str, cells: list[str]) -> None:
-        if cells:
-            self.as_written.setdefault(name, {})[key] = cells
+    def _note_marks(self, name: str, written: list[Any], read: list[Any]) -> None:
+        pairs = zip(written, read, strict=True)
+        if marks := {cell for cell, value in pairs if cell and value is None}:
+            self.facts.setdefault(name, {})["missing"] = sorted(marks)
 
     def _points_may_group(self, values: list[Any]) -> bool:
         """Whether a column reads as 850 and 1.200 do: decimals would be 850.000, or else 1.2."""
@@ -223,12 +229,14 @@ class Converter:
             for mark, beside in _LEVEL_BESIDE.items()
             if mark in values and any(beside.fullmatch(str(cell)) for cell in values)
         }
+        marks -= {*self.options.not_missing, *self.detected.text.get(name, ())}
         levels = [str(cell) for cell in values if cell is not None and cell not in marks]
-        if "NA" in values and levels and all(re.fullmatch("[A-Z]{2}", each) for each in levels):
+        doubtful = "NA" in marks and "NA" in values and levels
+        if doubtful and all(re.fullmatch("[A-Z]{2}", each) for each in levels):
             raise DataError(
                 f"{name!r} has 'NA' among codes such as {levels[0]!r}. Use "
                 f"{option('missing', 'NA')} if it marks a missing value, or "
-                f"{option('missing', '')} if it is a code."
+                f"{option('not_missing', 'NA')} if it is a code."
             )
         return [None if cell in marks else cell for cell in values]
 
@@ -237,16 +245,11 @@ def _spelling(cell: Any) -> str:
     return cell if isinstance(cell, str) else str(cell).removesuffix(".0")
 
 
-def _marks(cells: list[Any], read: list[Any]) -> list[str]:
-    """The cells that hold something, yet were read as missing."""
-    return sorted({cell for cell, value in zip(cells, read, strict=True) if cell and value is None})
-
-
 def _same_number(cells: list[Any], numbers: list[float | None]) -> list[str]:
     """Two codes, such as 250.1 and 250.10, that are one number."""
     first: dict[float, str] = {}
     for text, number in zip(map(_spelling, cells), numbers, strict=True):
-        code = len(text) < 16 and text.replace(".", "", 1).isdigit()
+        code = len(text) <= LONGEST_CODE and text.replace(".", "", 1).isdigit()
         if code and number is not None and first.setdefault(number, text) != text:
             return [first[number], text]
     return []

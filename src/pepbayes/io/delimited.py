@@ -1,4 +1,4 @@
-"""CSV and its relatives. The first lines settle the form, and pyarrow reads the rest."""
+"""CSV and its relatives: the first lines settle the form, by which the rest is then read."""
 
 from __future__ import annotations
 
@@ -6,31 +6,33 @@ import csv
 import io
 import re
 from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
 from pepbayes.errors import DataError, TooLargeError
-from pepbayes.io.cells import MISSING_NUMBER, Cells, decimal_mark, plain_number, tidy
-from pepbayes.io.layout import (
-    HEAD_ROWS,
-    Grid,
-    check_header,
-    find_header,
-    header_name,
-    names_found,
-    ragged_row,
-)
+from pepbayes.io import settings
+from pepbayes.io.body import Body, split_lines
+from pepbayes.io.cells import MISSING_NUMBER, decimal_mark, plain_number, tidy
+from pepbayes.io.layout import HEAD_ROWS, Grid, check_header, find_header, header_name, names_found
+from pepbayes.io.record import Detected
 from pepbayes.io.settings import ReadOptions, check_size
 
 _LONGEST_LINE = 50_000_000
 _HEAD_CHARACTERS = 10_000_000
 _SAMPLE_ROWS = 20  # a column that starts with this many numbers is first read as numbers
-_MOST_RAGGED = 1_000
-_CODE = re.compile(r"[0-9]{1,3}\.[0-9]{1,2}|0[0-9]+")  # as a number, it could merge with another
+_BYTES_TO_ACCEPT, _BYTES_TO_REFUSE = 2**24, 2**29  # how much shows the size of the whole
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file that can be opened again and again, its size, and how to unpack it."""
+
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    size: int
+    unpack: Callable[[IO[bytes]], IO[bytes]] | None = None
 
 
 @dataclass(frozen=True)
@@ -38,56 +40,65 @@ class _Form:
     """The first lines, as one delimiter splits them."""
 
     delimiter: str
+    aligned: bool  # a run of spaces is one delimiter
     header: list[str]
     header_lines: int  # lines up to the header's last
     sample: list[list[str]]
 
 
 def read_delimited(
-    open_bytes: Callable[[], IO[bytes]], size: int, wanted: Collection[str], options: ReadOptions
+    source: Source, wanted: Collection[str], options: ReadOptions, earlier: Detected
 ) -> Grid:
-    """`size` is the file's length in bytes, or less."""
-
-    def open_text() -> IO[str]:
-        return io.TextIOWrapper(open_bytes(), options.encoding or "utf-8-sig")
+    @contextmanager
+    def open_text(skipped: int = 0) -> Iterator[IO[str]]:
+        with source.open() as file, (source.unpack or nullcontext)(file) as stream:
+            text = io.TextIOWrapper(stream, options.encoding or "utf-8-sig")
+            try:
+                for _ in range(skipped):
+                    text.readline()
+                yield text
+            finally:
+                text.detach()  # the copy of a pipe must stay open
 
     with open_text() as text:
         lines = _first_lines(text, HEAD_ROWS + (options.header_row or 0))
-    form = _find_form(lines, wanted, options)
+    form = _find_form(lines, wanted, options, earlier)
     check_header(form.header, wanted, options)
-    header = _full_header(form)
-    longest = max(map(len, lines))
-    check_size(size // (2 * longest), len(header))
-    sample = [[tidy(cell) for cell in row] for row in form.sample if len(row) == len(header)]
-    sample = sample[:_SAMPLE_ROWS]
-    decimal = decimal_mark((cell for row in sample for cell in row[:500]), options, form.delimiter)
-    marks = MISSING_NUMBER if options.missing is None else {"", *options.missing}
-    types = [_type_of([row[at] for row in sample], marks, decimal) for at in range(len(header))]
-    for at in _code_columns(header, sample, lines, wanted, options):
-        types[at] = pa.string()
-    retries = 0
-    while True:
-        try:
-            with open_text() as text:
-                table, ragged = _read_body(text, form, types, marks, decimal, longest)
-            break
-        except pa.ArrowInvalid as error:
-            # A later cell is not a plain number, so its column must be read as it is written.
-            failed = re.match(r"In CSV column #(\d+)", str(error))
-            if not failed or types[int(failed[1])] == pa.string():
-                raise DataError(
-                    f"The file is not a table, or a quote is not closed: {error}"
-                ) from None
-            types[int(failed[1])] = pa.string()
-            if (retries := retries + 1) > 3:
-                types = [pa.string()] * len(types)
-    columns, length = table.columns, table.num_rows
-    del table
-    for at in range(len(columns)):  # one at a time, so that the table is never held twice
-        columns[at] = _column(columns[at], header[at], form.delimiter, len(header))
-        if length > 1_000_000:
-            pa.default_memory_pool().release_unused()
-    return Grid(list(header), columns, length, form.delimiter, decimal, ragged)
+    header, longest = _full_header(form), max(map(len, lines))
+    check_size(columns=len(header))
+    if source.unpack or source.size > settings.MOST_CELLS:
+        _check_length(source, len(header), form.header_lines)
+    sample = [row for row in form.sample if len(row) == len(header)][:_SAMPLE_ROWS]
+    cells = (tidy(cell) for row in sample for cell in row[:500])
+    decimal = decimal_mark(cells, options, form.delimiter)
+    marks = {"", *options.missing, *(() if options.only_missing else MISSING_NUMBER)}
+    texts = {*options.as_text, *earlier.text}
+    numeric = [
+        header_name(name) not in texts and _are_numbers([row[at] for row in sample], marks, decimal)
+        for at, name in enumerate(header)
+    ]
+    body = Body(header, form.delimiter, form.aligned, longest, sorted(marks), decimal)
+    del lines, sample, cells, form.sample[:]
+    columns, length = body.read(lambda: open_text(form.header_lines), np.array(numeric, bool))
+    return Grid(list(header), columns, length, form.delimiter, decimal, body.ragged)
+
+
+def _check_length(source: Source, width: int, header_lines: int) -> None:
+    """Count lines before keeping any, so that a file over the limits takes no memory."""
+    feeds = returns = size = 0
+    with source.open() as file, (source.unpack or nullcontext)(file) as stream:
+        while block := stream.read(2**20):
+            feeds += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            returns += 0 if feeds else block.count(b"\r")
+            size += len(block)
+            rows = max(feeds, returns) - header_lines
+            check_size(rows, width, size)
+            scale = source.size / file.tell()
+            share = scale * max(rows * width / settings.MOST_CELLS, size / settings.MOST_BYTES)
+            if size > _BYTES_TO_ACCEPT and share < 0.5:
+                return
+            if size > _BYTES_TO_REFUSE and share > 1.05:
+                check_size(int(rows * scale), width, int(size * scale), "Judged by its start, the")
 
 
 def _first_lines(text: IO[str], most: int) -> list[str]:
@@ -105,12 +116,18 @@ def _first_lines(text: IO[str], most: int) -> list[str]:
     return lines
 
 
-def _find_form(lines: list[str], wanted: Collection[str], options: ReadOptions) -> _Form:
-    present = [sign for sign in "\t;| " if any(sign in line for line in lines)]
-    forms: list[_Form] = []
+def _find_form(
+    lines: list[str], wanted: Collection[str], options: ReadOptions, earlier: Detected
+) -> _Form:
+    signs = "\t;| " + (earlier.delimiter or "")
+    present = [sign for sign in signs if any(sign in line for line in lines)]
     # A tab that is absent stands for a single column, whose commas are then decimal marks.
-    for delimiter in options.delimiter or dict.fromkeys([",", *present, "\t"]):
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    tried = [(sign, False) for sign in options.delimiter or dict.fromkeys([",", *present, "\t"])]
+    if (" ", False) in tried and any("  " in line or line[0] == " " for line in lines):
+        tried.append((" ", True))
+    forms: list[_Form] = []
+    for delimiter, aligned in tried:
+        reader = split_lines(lines, delimiter, aligned)
         try:
             rows, ends = zip(*[(row, reader.line_num) for row in reader] or [([], 0)], strict=True)
         except csv.Error:  # a cell too long to be one
@@ -118,19 +135,20 @@ def _find_form(lines: list[str], wanted: Collection[str], options: ReadOptions) 
         if options.delimiter or any(cell.strip() for row in rows for cell in row) or not forms:
             at = find_header(rows, wanted, options)
             sample = [row for row in rows[at + 1 :] if any(map(str.strip, row))]
-            forms.append(_Form(delimiter, rows[at], ends[at], sample))
+            forms.append(_Form(delimiter, aligned, rows[at], ends[at], sample))
     if not forms:
         raise DataError("The file is not a table, or a quote in its first lines is not closed.")
 
     def merit(form: _Form) -> tuple[float, ...]:
         width, rows = len(form.header), max(len(form.sample), 1)
         exact = sum(len(row) == width for row in form.sample) / rows
-        near = sum(abs(len(row) - width) <= 1 for row in form.sample) / rows
+        near = sum(len(row) > 1 and abs(len(row) - width) <= 1 for row in form.sample) / rows
         splits = width > 1 and (near > 0.5 or not form.sample)
         found = names_found(form.header, wanted)
         # Decimal commas split rows evenly too, but leave the true delimiter inside the cells.
         clean = splits and not re.search("[;\t|]", "".join(form.header))
-        return found, splits and form.delimiter != " ", clean, splits and exact == 1, exact, width
+        evenness = splits and exact == 1, exact, splits and form.aligned
+        return found, splits and form.delimiter != " ", clean, *evenness, width
 
     return max(forms, key=merit)
 
@@ -151,110 +169,9 @@ def _full_header(form: _Form) -> list[str]:
     return header
 
 
-def _type_of(cells: list[str], marks: Collection[str], decimal: str | None) -> pa.DataType:
-    numbers = [cell for cell in cells if cell not in marks]
-    if not numbers or not all(plain_number(cell, decimal or ".") for cell in numbers):
-        return pa.string()
-    if decimal is not None:
-        return pa.float64()
-    return pa.int64() if all(cell.lstrip("-").isdigit() for cell in numbers) else pa.string()
-
-
-def _code_columns(
-    header: list[str],
-    sample: list[list[str]],
-    lines: list[str],
-    wanted: Collection[str],
-    options: ReadOptions,
-) -> Iterator[int]:
-    """The columns whose spelling may matter: those with cells like codes, if quoted or wanted."""
-    quoted = set(re.findall(f'"({_CODE.pattern})"', "".join(lines)))
-    for at, name in enumerate(map(header_name, header)):
-        cells = (row[at] for row in sample)
-        codes = any(map(_CODE.fullmatch, cells)) if name in wanted else quoted.intersection(cells)
-        if name in (options.as_text or ()) or (codes and all(len(row[at]) < 8 for row in sample)):
-            yield at
-
-
-class _Body(io.RawIOBase):
-    """The rest of a text stream as UTF-8, refused as soon as it passes the limits."""
-
-    def __init__(self, text: IO[str], width: int) -> None:
-        self.text, self.width, self.lines, self.size, self.waiting = text, width, 0, 0, b""
-
-    def readable(self) -> bool:
-        return True
-
-    def read(self, size: int = -1) -> bytes:
-        block = self.waiting + self.text.read(max(size - len(self.waiting), 0)).encode()
-        block, self.waiting = block[:size], block[size:]
-        self.lines += block.count(b"\n")
-        self.size += len(block)
-        check_size(self.lines, self.width, self.size)
-        return block
-
-
-def _read_body(
-    text: IO[str],
-    form: _Form,
-    types: list[pa.DataType],
-    marks: Collection[str],
-    decimal: str | None,
-    longest: int,
-) -> tuple[pa.Table, dict[int, int]]:
-    names = [str(at) for at in range(len(types))]
-    schema = pa.schema(zip(names, types, strict=True))
-    ragged: dict[int, int] = {}
-    uneven: list[int] = []
-
-    def leave_out(row: Any) -> str:
-        blank = not row.text.replace(form.delimiter, "").strip()
-        ragged[row.number - 1] = 0 if blank else row.actual_columns
-        uneven.extend([row.number - 1] * (not blank))
-        return "skip" if len(uneven) < _MOST_RAGGED else "error"
-
-    for _ in range(form.header_lines):
-        text.readline()
-    body = _Body(text, len(types))
-    body.waiting = text.read(1).encode()
-    if not body.waiting:
-        return schema.empty_table(), ragged
-    try:
-        table = arrow_csv.read_csv(
-            body,
-            # Row numbers are known only without threads.
-            arrow_csv.ReadOptions(
-                use_threads=False, column_names=names, block_size=min(2**20 + 200 * longest, 2**27)
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=form.delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=leave_out,
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=schema, null_values=list(marks), decimal_point=decimal or "."
-            ),
-        )
-    except pa.ArrowInvalid:
-        if len(uneven) < _MOST_RAGGED:
-            raise
-        raise ragged_row(uneven[0], ragged[uneven[0]], len(types), form.delimiter) from None
-    return table, ragged
-
-
-def _column(column: pa.ChunkedArray, name: str, delimiter: str, width: int) -> Any:
-    if column.type != pa.string():
-        return np.require(column.to_numpy(), float, "W")
-    coded = column.cast(pa.large_string()).combine_chunks().dictionary_encode()
-    codes, values = coded.indices.to_numpy(), coded.dictionary.to_pylist()
-    for at, cell in enumerate(values):
-        if "\n" in cell and any(
-            line.count(delimiter) == width - 1 and re.search(r"\d", line)
-            for line in cell.split("\n")[1:]
-        ):
-            raise DataError(
-                f"A quote in {name!r}, row {np.argmax(codes == at) + 1}, is not closed, so its "
-                "cell swallows the rows below. Close or remove the quote."
-            )
-    return Cells(codes, [tidy(cell) for cell in values])
+def _are_numbers(cells: list[str], marks: Collection[str], decimal: str | None) -> bool:
+    """Whether no cell needs the rest of the file to show what it means."""
+    numbers = [cell for cell in map(str.strip, cells) if cell not in marks]
+    if decimal is None and not all(cell.lstrip("-").isdigit() for cell in numbers):
+        return False
+    return bool(numbers) and all(plain_number(cell, decimal or ".") for cell in numbers)

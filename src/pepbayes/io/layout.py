@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pepbayes.core.arrays import Bools, Ints
-from pepbayes.errors import DataError, OptionError, suggestion
+from pepbayes.errors import DataError, OptionError, listing, suggestion
 from pepbayes.io.cells import (
     MISSING_NUMBER,
     Cells,
@@ -21,11 +22,13 @@ from pepbayes.io.cells import (
     looks_numeric,
     tidy,
 )
+from pepbayes.io.record import Detected, to_record
 from pepbayes.io.settings import ReadOptions, option
-from pepbayes.io.table import AS_WRITTEN, FILE_ROW, NUMBER
-from pepbayes.io.totals import refuse_totals
+from pepbayes.io.table import FILE_FACTS, FILE_ROW, NUMBER, ColumnFacts
+from pepbayes.io.totals import MOST_FOUND, summary_rows
 
 HEAD_ROWS = 100  # how far down a header is looked for
+_LEADING_ROWS = 20
 
 
 @dataclass
@@ -38,6 +41,23 @@ class Grid:
     delimiter: str | None = None
     decimal: str | None = None
     ragged: dict[int, int] = field(default_factory=dict)  # rows left out, with their cell counts
+    facts: dict[str, ColumnFacts] = field(default_factory=dict)
+    case_weights: str | None = None
+
+    @staticmethod
+    def of(header: list[Any], columns: Iterable[pd.Series], length: int) -> Grid:
+        arrays = [
+            np.require(each.to_numpy(), requirements="W") if each.dtype == float else each.array
+            for each in columns
+        ]
+        return Grid(header, arrays, length)
+
+
+def damaged(path: Path, kind: str, error: Exception) -> DataError:
+    return DataError(
+        f"Cannot read {path.name!r} as {kind}: {str(error).rstrip('.')}. It may be damaged, or "
+        "have the wrong ending."
+    )
 
 
 def header_name(cell: Any) -> str:
@@ -97,38 +117,49 @@ def check_header(row: Sequence[Any], wanted: Collection[str], options: ReadOptio
         )
 
 
-def to_frame(grid: Grid, options: ReadOptions, keep_empty_rows: bool) -> pd.DataFrame:
+def to_frame(
+    grid: Grid, options: ReadOptions, earlier: Detected, keep_empty_rows: bool
+) -> pd.DataFrame:
     """The typed table, whose index is each row's position below the header."""
     total = grid.length + len(grid.ragged)
     positions = np.delete(np.arange(total), list(grid.ragged))
-    end = _end_of_data(grid, positions, options.footer_rows or 0)
-    inside = np.flatnonzero(positions < end)
+    kept = np.ones(total, bool)
+    for rows in options.dropped():
+        if rows.stop > total:
+            raise OptionError(f"drop_rows names row {rows.stop}, but the table has {total:,} rows.")
+        kept[rows.start : rows.stop] = False
+    end = _end_of_data(grid, positions, kept, options.footer_rows or 0)
+    inside = np.flatnonzero((positions < end) & kept[positions])
     columns = grid.columns
     if len(inside) < grid.length:
         columns = [
             each.take(inside) if isinstance(each, Cells) else each[inside] for each in columns
         ]
         positions = positions[inside]
-    texts = (cell for each in columns if isinstance(each, Cells) for cell in each.values)
-    decimal = grid.decimal or decimal_mark(texts, options, grid.delimiter)
-    converter = Converter(options, grid.delimiter, decimal, positions)
+    decimal = grid.decimal or _decimal_mark(columns, grid.delimiter, options, earlier)
+    detected = Detected(grid.delimiter, decimal, dict(earlier.text))
+    converter = Converter(options, grid.delimiter, decimal, positions, detected, grid.facts)
     names = [header_name(cell) for cell in grid.header]
-    for name in options.as_text or ():
+    for name in options.as_text:
         if name not in names:
             raise OptionError(
                 f"as_text names {name!r}, which is no column.{suggestion(name, names)}"
             )
+    pointed = decimal is None and any("." in cell for cell in _numeric_texts(columns))
     columns = [
         _without_marks(converter.convert(name, each) if isinstance(each, Cells) else each, options)
         for name, each in zip(names, columns, strict=True)
     ]
+    if pointed and grid.delimiter:  # nothing settled the points, but none was in doubt
+        detected.decimal = "."
     filled = _filled_rows(columns, len(positions))
+    if options.footer_rows != 0:
+        _refuse_descriptions(columns, np.flatnonzero(filled)[:_LEADING_ROWS], positions, options)
     if options.footer_rows != 0 and not keep_empty_rows:
-        refuse_totals(columns, np.flatnonzero(filled), positions, options.footer_rows or 0)
-    named = _named_columns(names, columns, options)
-    frame = pd.DataFrame(named, copy=False)
-    if converter.as_written:
-        frame.attrs[AS_WRITTEN] = json.dumps(converter.as_written)
+        _refuse_summaries(columns, np.flatnonzero(filled), positions, options)
+    frame = pd.DataFrame(_named_columns(names, columns, options), copy=False)
+    file = {"read_options": to_record(options, detected), "case_weights": grid.case_weights}
+    frame.attrs[FILE_FACTS] = json.dumps(file | {"columns": grid.facts})
     if len(frame) != end:
         frame.index = pd.Index(positions)
     if keep_empty_rows:
@@ -138,6 +169,78 @@ def to_frame(grid: Grid, options: ReadOptions, keep_empty_rows: bool) -> pd.Data
         return frame.rename_axis(FILE_ROW)
     frame.index = pd.RangeIndex(len(frame))
     return frame
+
+
+def _numeric_texts(columns: list[Any]) -> Iterator[str]:
+    cells = (cell for each in columns if isinstance(each, Cells) for cell in each.values)
+    return (cell for cell in cells if isinstance(cell, str) and looks_numeric(cell))
+
+
+def _decimal_mark(
+    columns: list[Any], delimiter: str | None, options: ReadOptions, earlier: Detected
+) -> str | None:
+    """The mark that this file shows, or else that of an earlier one of the same form."""
+    shown = decimal_mark(_numeric_texts(columns), options, delimiter)
+    return shown or (
+        earlier.decimal if earlier.delimiter == delimiter or len(columns) == 1 else None
+    )
+
+
+def _refuse_descriptions(
+    columns: list[Any], leading: Ints, positions: Ints, options: ReadOptions
+) -> None:
+    """Refuse first rows without a number, which have words over several columns of numbers."""
+    for count, row in enumerate(leading):  # noqa: B007
+        if any(looks_numeric(column[row]) for column in columns):
+            break
+    else:
+        return
+    above, below = leading[:count], leading[count:]
+    described = [
+        column
+        for column in (columns if 0 < count <= len(below) else ())
+        if any(isinstance(cell, str) and cell[:1] not in "<>" for cell in column[above])
+        and looks_numeric(next((cell for cell in column[below] if not pd.isna(cell)), None))
+    ]
+    if len(described) > 1:
+        cell = next(cell for cell in described[0][above] if isinstance(cell, str))
+        raise DataError(
+            f"{_rows_named(positions[above])} words over columns of numbers, such as {cell!r}. "
+            f"Use {_dropping(positions[above], options)} to leave out descriptions or units, or "
+            f"{option('footer_rows', 0)} if every row is data."
+        )
+
+
+def _refuse_summaries(
+    columns: list[Any], filled: Ints, positions: Ints, options: ReadOptions
+) -> None:
+    if not len(rows := summary_rows(columns, filled)):
+        return
+    # Rows without a number below the summaries are notes, which go with them.
+    tail = filled[filled >= rows[0]]
+    others = np.setdiff1d(tail[: HEAD_ROWS + 1], rows)
+    if len(tail) <= HEAD_ROWS and not any(looks_numeric(c[row]) for row in others for c in columns):
+        footer = option("footer_rows", len(tail) + (options.footer_rows or 0))
+        remedy = f"Use {footer} to end the table above"
+    elif len(rows) <= MOST_FOUND:
+        remedy = f"Delete such rows, leave them out with {_dropping(positions[rows], options)}"
+    else:
+        remedy = "Delete all such rows from the file"
+    raise DataError(
+        f"{_rows_named(positions[rows])} totals, means or other summaries of other rows. {remedy}, "
+        f"or use {option('footer_rows', 0)} if every row is data."
+    )
+
+
+def _rows_named(positions: Ints) -> str:
+    rows = (positions + 1).tolist()
+    if len(rows) > MOST_FOUND:  # the search stopped short
+        return f"Rows {listing([*rows[:7], 'many more'])} hold"
+    return f"Row {rows[0]} holds" if len(rows) == 1 else f"Rows {listing(rows)} hold"
+
+
+def _dropping(positions: Ints, options: ReadOptions) -> str:
+    return option("drop_rows", ",".join([*options.drop_rows, *map(str, positions + 1)]))
 
 
 def _filled_rows(columns: list[Any], length: int) -> Bools:
@@ -152,12 +255,13 @@ def _filled_rows(columns: list[Any], length: int) -> Bools:
     return filled
 
 
-def _end_of_data(grid: Grid, positions: Ints, footer_rows: int) -> int:
+def _end_of_data(grid: Grid, positions: Ints, kept: Bools, footer_rows: int) -> int:
     """The position of the footer, above which every row must have had the header's width."""
     end = grid.length + len(grid.ragged)
-    ragged = [row for row, width in grid.ragged.items() if width]
+    ragged = [row for row, width in grid.ragged.items() if width and kept[row]]
     if footer_rows:
         filled = np.union1d(positions[_filled_rows(grid.columns, grid.length)], ragged)
+        filled = filled[kept[filled.astype(int)]]
         if footer_rows >= len(filled):
             raise DataError(f"footer_rows is {footer_rows}, which leaves no rows of data.")
         end = int(filled[-footer_rows])
@@ -180,8 +284,16 @@ def _without_marks(column: Any, options: ReadOptions) -> Any:
         return column
     codes = [float(mark) for mark in options.missing if NUMBER.fullmatch(mark)]
     series = pd.Series(column, copy=False)
+    if series.dtype.kind in "mM" or isinstance(series.dtype, pd.ArrowDtype):
+        return column
     marked = series.isin([*options.missing, *codes])
-    return series.mask(marked).array if marked.any() else column
+    if not marked.any():
+        return column
+    return (
+        series.mask(marked).to_numpy()
+        if isinstance(column, np.ndarray)
+        else series.mask(marked).array
+    )
 
 
 def _named_columns(names: list[str], columns: list[Any], options: ReadOptions) -> dict[str, Any]:

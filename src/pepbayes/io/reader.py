@@ -4,30 +4,37 @@ from __future__ import annotations
 
 import bz2
 import gzip
-import io
 import lzma
 import os
 import sys
 import zipfile
 import zlib
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
 import pandas as pd
 
+from pepbayes.core.checks import check_choice
 from pepbayes.errors import DataError, OptionError, listing, suggestion
+from pepbayes.io.labelled import FORMATS, read_labelled
 from pepbayes.io.layout import Grid, header_name, to_frame
+from pepbayes.io.record import Detected, from_record
 from pepbayes.io.settings import ReadOptions, check_size, option
-from pepbayes.io.typed import read_labelled, read_parquet, read_workbook
+from pepbayes.io.typed import read_arrow
+from pepbayes.io.workbook import read_workbook
 
 _TYPED = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_workbook),
-    **dict.fromkeys((".parquet", ".pq"), read_parquet),
-    **dict.fromkeys((".dta", ".sav", ".zsav"), read_labelled),
+    **dict.fromkeys((".parquet", ".pq", ".arrow", ".feather"), read_arrow),
+    **dict.fromkeys(FORMATS, read_labelled),
 }
-_UNSUPPORTED = (".rds", ".rda", ".rdata", ".sas7bdat", ".feather", ".pkl", ".json", ".numbers")
+_UNSUPPORTED = (".rds", ".rda", ".rdata", ".sas7bdat", ".pkl", ".json", ".numbers")
+_MOST_PIPED_IN_MEMORY = 2**28
 
 
 def read_table(
@@ -35,49 +42,37 @@ def read_table(
     *,
     columns: Iterable[str] | None = None,
     keep_empty_rows: bool = False,
-    encoding: str | None = None,
-    delimiter: str | None = None,
-    decimal: str | None = None,
-    thousands: str | None = None,
-    missing: Sequence[str] | None = None,
-    as_text: Sequence[str] | None = None,
-    sheet: str | int | None = None,
-    header_row: int | None = None,
-    footer_rows: int | None = None,
-    rename_duplicates: bool = False,
-    value_codes: bool = False,
+    like: Mapping[str, Any] | None = None,
+    **options: Any,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel, Parquet, Stata or SPSS file, or standard input ("-").
+    """Read a text table, a workbook, or a Parquet, Arrow, Stata, SPSS or SAS transport file.
 
-    `columns` are names to look for, which find the header below a title and the sheet in a
-    workbook; every column is read. The index is each row's position below the header, from 0.
-    `keep_empty_rows` gives one row for each of the file's, as predictions need. `ReadOptions`
-    describes the other options.
+    The index is each row's position below the header, from 0.
+
+    Args:
+        source: The file's path, or "-" for standard input.
+        columns: Names to look for, which find the header below a title and the sheet in a
+            workbook. Every column is read.
+        keep_empty_rows: Give one row for each of the file's, as predictions need.
+        like: A fit's `read_options`, to read new rows as its own file was read.
+        **options: The fields of [`ReadOptions`][pepbayes.io.settings.ReadOptions].
     """
-    options = ReadOptions(
-        encoding=encoding,
-        delimiter=delimiter,
-        decimal=decimal,
-        thousands=thousands,
-        missing=missing,
-        as_text=as_text,
-        sheet=sheet,
-        header_row=header_row,
-        footer_rows=footer_rows,
-        rename_duplicates=rename_duplicates,
-        value_codes=value_codes,
-    )
+    for name in options:
+        check_choice("reading option", name, [field.name for field in fields(ReadOptions)])
+    chosen, earlier = from_record({} if like is None else like, ReadOptions(**options))
     if not isinstance(source, str | os.PathLike):
         raise DataError(f"Give the path of a file, or '-', not a {type(source).__name__}.")
     names = [columns] if isinstance(columns, str) else [] if columns is None else columns
+    wanted = set(map(header_name, names))
     path = Path(os.path.expanduser(source))
     where = "standard input" if source == "-" else repr(os.fspath(source))
     try:
-        grid = _read(None if source == "-" else path, set(map(header_name, names)), options)
+        grid = _read(None if source == "-" else path, wanted, chosen, earlier)
     except UnicodeError:
+        utf8 = f"{option('encoding', 'utf-8')}, " if chosen.encoding else ""
         raise DataError(
-            f"{where[0].upper()}{where[1:]} is not {encoding or 'UTF-8'} text. Name its encoding: "
-            f"{option('encoding', 'cp1252')} for most files saved on Windows, or "
+            f"{where[0].upper()}{where[1:]} is not {chosen.encoding or 'UTF-8'} text. Name its "
+            f"encoding: {utf8}{option('encoding', 'cp1252')} for most files saved on Windows, or "
             f'{option("encoding", "utf-16")} for Excel\'s "Unicode Text".'
         ) from None
     except FileNotFoundError:
@@ -88,29 +83,51 @@ def read_table(
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
         reason = getattr(error, "strerror", None) or error
         raise DataError(f"Cannot read {where}: {reason}.") from None
-    return to_frame(grid, options, keep_empty_rows)
+    return to_frame(grid, chosen, earlier, keep_empty_rows)
 
 
-def _read(path: Path | None, wanted: Collection[str], options: ReadOptions) -> Grid:
-    from pepbayes.io.delimited import read_delimited
+def _read(
+    path: Path | None, wanted: Collection[str], options: ReadOptions, earlier: Detected
+) -> Grid:
+    from pepbayes.io.delimited import Source, read_delimited
 
     ending = path.suffix.lower() if path else ""
     if ending in _UNSUPPORTED:
         raise DataError(f"{ending} files are not supported. Save the table as CSV or Parquet.")
     if options.sheet is not None and _TYPED.get(ending) is not read_workbook:
         raise OptionError("sheet applies only to a workbook.")
-    if path is None or not path.is_file():  # a pipe can be read only once
-        content = sys.stdin.buffer.read() if path is None else path.read_bytes()
-        return read_delimited(partial(io.BytesIO, content), len(content), wanted, options)
+    if path is None or not path.is_file():
+        with _copy_of_pipe(path) as copy:
+            source = Source(partial(_rewound, copy), copy.tell())
+            return read_delimited(source, wanted, options, earlier)
     check_size(size=(size := path.stat().st_size))
     if ending in _TYPED:
         return _TYPED[ending](path, wanted, options)
-    opener = _COMPRESSED.get(ending, partial(open, mode="rb"))
-    return read_delimited(partial(opener, path), size, wanted, options)
+    source = Source(lambda: path.open("rb"), size, _COMPRESSED.get(ending))
+    return read_delimited(source, wanted, options, earlier)
 
 
-def _open_zip(path: Path) -> IO[bytes]:
-    with zipfile.ZipFile(path) as archive:
+@contextmanager
+def _copy_of_pipe(path: Path | None) -> Iterator[IO[bytes]]:
+    """A pipe can be read only once, and its table may need several passes."""
+    with (
+        path.open("rb") if path else nullcontext(sys.stdin.buffer) as pipe,
+        SpooledTemporaryFile(_MOST_PIPED_IN_MEMORY) as copy,
+    ):
+        while block := pipe.read(2**22):
+            copy.write(block)
+            check_size(size=copy.tell())
+        yield copy
+
+
+def _rewound(copy: IO[bytes]) -> nullcontext[IO[bytes]]:
+    copy.seek(0)
+    return nullcontext(copy)
+
+
+def _open_zip(file: IO[bytes]) -> IO[bytes]:
+    path = Path(file.name)
+    with zipfile.ZipFile(file) as archive:
         names = [name for name in archive.namelist() if not name.endswith("/")]
         names = [name for name in names if not Path(name).name.startswith(".")]
         if len(names) != 1 or Path(names[0]).suffix.lower() in _TYPED:
@@ -118,19 +135,20 @@ def _open_zip(path: Path) -> IO[bytes]:
                 f"{path.name!r} must hold one text table, not {listing(names) or 'nothing'}. "
                 "Unpack it first."
             )
+        check_size(size=archive.getinfo(names[0]).file_size)
         try:
             return archive.open(names[0])
         except RuntimeError as error:  # a password, or a method that Python lacks
             raise DataError(f"Cannot unpack {path.name!r}: {error}.") from None
 
 
-def _open_zstandard(path: Path) -> IO[bytes]:
+def _open_zstandard(file: IO[bytes]) -> IO[bytes]:
     import pyarrow as pa
 
-    return pa.input_stream(path, compression="zstd")
+    return pa.input_stream(file, compression="zstd")
 
 
-_COMPRESSED: dict[str, Callable[[Path], Any]] = {
+_COMPRESSED: dict[str, Callable[[IO[bytes]], Any]] = {
     ".gz": gzip.open,
     ".bz2": bz2.open,
     ".xz": lzma.open,

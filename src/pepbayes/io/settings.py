@@ -1,9 +1,14 @@
-"""The options that settle a file's ambiguous forms, and the limits of size."""
+"""The options that settle a file's ambiguous forms, and the limits of size.
+
+The commands build their flags from `ReadOptions`, so this module imports neither NumPy nor pandas.
+"""
 
 import io
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pepbayes.core.checks import check_choice, check_count
 from pepbayes.errors import OptionError, TooLargeError
@@ -29,10 +34,16 @@ class ReadOptions:
     thousands: str | None = None
     """The separator of thousands, such as ',' or ' '; 'none' if such cells are text."""
 
-    missing: Sequence[str] | None = None
-    """What marks a missing value beside an empty cell, such as -999. Replaces the usual list."""
+    missing: Sequence[str] = ()
+    """Marks of a missing value, such as -999, besides the usual ones."""
 
-    as_text: Sequence[str] | None = None
+    not_missing: Sequence[str] = ()
+    """Values that only look like such marks: the level NA, or a true 9999."""
+
+    only_missing: bool = False
+    """Use none of the usual marks of a missing value, only your own and empty cells."""
+
+    as_text: Sequence[str] = ()
     """Columns of codes to keep as they are written, so that 250.1 and 250.10 differ."""
 
     sheet: str | int | None = None
@@ -41,6 +52,9 @@ class ReadOptions:
     header_row: int | None = None
     """The row that holds the column names, from 1. By default it is looked for."""
 
+    drop_rows: Sequence[str] = ()
+    """Rows that are not data, counted from 1 after the header, as in '1-2,14'."""
+
     footer_rows: int | None = None
     """How many rows of totals or notes end the table; 0 if every row is data."""
 
@@ -48,7 +62,7 @@ class ReadOptions:
     """Read columns that share the name x as x, x.1, x.2 and so on."""
 
     value_codes: bool = False
-    """Read the numeric codes of a Stata or SPSS file, not their labels."""
+    """Read the numbers of a Stata or SPSS file, whatever their labels and measure."""
 
     def __post_init__(self) -> None:
         if self.encoding is not None:
@@ -71,24 +85,47 @@ class ReadOptions:
             )
         if self.decimal is not None and self.decimal == self.thousands:
             raise OptionError("decimal and thousands must differ.")
-        if self.missing is not None:
-            marks = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
-            object.__setattr__(self, "missing", tuple(str(mark).strip() for mark in marks))
-        if isinstance(self.as_text, str):
-            object.__setattr__(self, "as_text", (self.as_text,))
+        for name in ("missing", "not_missing", "as_text", "drop_rows"):
+            object.__setattr__(self, name, _texts(getattr(self, name)))
+        for name in ("only_missing", "rename_duplicates", "value_codes"):
+            object.__setattr__(self, name, bool(getattr(self, name)))
+        if self.missing == ("",):  # an empty cell is missing anyway, so this says "nothing else"
+            object.__setattr__(self, "only_missing", True)
+        if both := set(self.missing) & set(self.not_missing):
+            raise OptionError(f"{min(both)!r} is in both missing and not_missing. Choose one.")
         if self.header_row is not None:
             check_count("header_row", self.header_row)
         if self.footer_rows is not None:
             check_count("footer_rows", self.footer_rows, least=0)
+        self.dropped()
+
+    def dropped(self) -> list[range]:
+        """The positions that `drop_rows` names, from 0."""
+        ranges = []
+        for part in (part for text in self.drop_rows for part in text.split(",")):
+            ends = re.fullmatch(r"\s*([1-9]\d{0,17})(?:-(\d{1,18}))?\s*", part)
+            if not ends or not (rows := range(int(ends[1]) - 1, int(ends[2] or ends[1]))):
+                raise OptionError(
+                    f"drop_rows must be row numbers from 1, as in '1-2,14', not {part!r}."
+                )
+            ranges.append(rows)
+        return ranges
 
 
-def option(name: str, value: object) -> str:
+def _texts(given: Any) -> tuple[str, ...]:
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    items = given if several else () if given is None else [given]
+    return tuple(dict.fromkeys(str(item).strip() for item in items))
+
+
+def option(name: str, *values: object) -> str:
     """An option as Python and as the command line spell it: "sheet=2 (--sheet 2)"."""
     flag = "--" + name.replace("_", "-")
-    return f"{name}={value!r} ({flag}{'' if value is True else ' ' + shlex.quote(str(value))})"
+    flags = [flag if value is True else f"{flag} {shlex.quote(str(value))}" for value in values]
+    return f"{name}={values[0] if len(values) == 1 else list(values)!r} ({' '.join(flags)})"
 
 
-def check_size(rows: int = 0, columns: int = 0, size: int = 0) -> None:
+def check_size(rows: int = 0, columns: int = 0, size: int = 0, opening: str = "The") -> None:
     for amount, limit, unit in (
         (columns, MOST_COLUMNS, "columns"),
         (rows * columns, MOST_CELLS, "cells"),
@@ -96,6 +133,6 @@ def check_size(rows: int = 0, columns: int = 0, size: int = 0) -> None:
     ):
         if amount > limit:
             raise TooLargeError(
-                f"The file has more than {limit:,} {unit}, which is the limit. Save only the rows "
-                "and columns that you need."
+                f"{opening} file has more than {limit:,} {unit}, which is the limit. Save only the "
+                "rows and columns that you need."
             )

@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -22,10 +22,19 @@ from pepbayes.errors import DataError, FormulaError, listing, suggestion
 Level: TypeAlias = str | bool | int | float
 NUMBER = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf|infinity)", re.I)
 FILE_ROW = "file_row"  # the name of an index that holds positions in a file
-# The key in a frame's attrs for what reading its file lost. It holds JSON text, not a dict, because
-# pandas copies attrs deeply whenever a column is taken.
-AS_WRITTEN = "as_written"
+# The key in a frame's attrs for what its file said beyond the cells. It holds JSON text, not a
+# dict, because pandas copies attrs deeply whenever a column is taken.
+FILE_FACTS = "pepbayes"
 _MOST_ROWS_CACHED = 100_000  # converted copies of taller columns would double the memory in use
+
+
+class ColumnFacts(TypedDict, total=False):
+    """What a column's file showed that its values do not."""
+
+    missing: list[str]  # the marks among its text that were read as missing
+    same_number: list[str]  # two cells, such as 250.1 and 250.10, that were read as one number
+    codes: dict[str, Any]  # the code behind each value label
+    note: str  # how its declared measure was taken
 
 
 @dataclass(frozen=True)
@@ -55,21 +64,22 @@ class Table:
         if isinstance(data, Mapping):
             data = _frame_of(data)
         if isinstance(data, pd.DataFrame):
-            keys, self.index = data.columns.tolist(), data.index
-        elif hasattr(data, "column_names") or hasattr(data, "get_column"):
-            keys = list(getattr(data, "column_names", None) or data.columns)
-            self.index = pd.RangeIndex(len(data))
+            keys, self.index, attrs = data.columns.tolist(), data.index, data.attrs
         else:
-            raise DataError(
-                "The data must be a pandas or polars frame, a pyarrow table or a dict of columns, "
-                f"not a {type(data).__name__}. To read a file, use read_table."
-            )
+            data = _other_frame(data)
+            keys, self.index, attrs = data.columns, pd.RangeIndex(len(data)), {}
         self._data = data
         self.names = [str(key) for key in keys]
         self._keys = dict(zip(self.names, keys, strict=True))
         self._repeated = {name for name, count in Counter(self.names).items() if count > 1}
         self._cache: dict[str, Column] = {}
-        self._written = json.loads(getattr(data, "attrs", {}).get(AS_WRITTEN, "{}"))
+        file = json.loads(attrs.get(FILE_FACTS, "{}"))
+        self._facts: dict[str, ColumnFacts] = file.get("columns", {})
+        # How `read_table` read its file, for reading new rows alike; empty for any other table.
+        self.read_options: dict[str, Any] = file.get("read_options", {})
+        # The column by which an SPSS file weights its cases, unless it has been removed since.
+        weights = file.get("case_weights")
+        self.case_weights: str | None = weights if weights in self._keys else None
 
     def __len__(self) -> int:
         return len(self.index)
@@ -97,9 +107,8 @@ class Table:
             self._cache[name] = column
         return column
 
-    def as_written(self, name: str) -> dict[str, list[str]]:
-        """From a column's file: "missing" marks among its text, and cells of the "same_number"."""
-        return self._written.get(name, {})
+    def facts(self, name: str) -> ColumnFacts:
+        return self._facts.get(name, {})
 
     def missing(self, name: str) -> Bools:
         column = self.column(name)
@@ -158,12 +167,12 @@ def as_labels(column: Column) -> Labels:
     if isinstance(column, Labels):
         return column
     values, codes = np.unique(column, return_inverse=True)
-    return Labels(codes, [_level(value) for value in values.tolist()])
+    return Labels(codes, [normal_level(value) for value in values.tolist()])
 
 
 def relabel(codes: Ints, values: Iterable[Any], declared: bool = False) -> Labels:
     """Labels from coded values: equal ones merge, blanks are missing, undeclared ones sort."""
-    cleaned = [_level(value) for value in values]
+    cleaned = [normal_level(value) for value in values]
     levels = [level for level in dict.fromkeys(cleaned) if level != ""]
     if not declared:
         levels.sort(key=lambda level: (isinstance(level, str), level))
@@ -182,7 +191,7 @@ def match_levels(levels: Iterable[Level], known: list[Level]) -> Ints:
         if isinstance(level, str) and level.lower() in ("true", "false"):
             return level.lower() == "true"
         if not isinstance(level, str) or not NUMBER.fullmatch(level):
-            return _level(level)
+            return normal_level(level)
         return int(level) if len(level) < 21 and level.isdigit() else float(level)
 
     exact = {level: at for at, level in enumerate(known)}
@@ -199,7 +208,8 @@ def match_levels(levels: Iterable[Level], known: list[Level]) -> Ints:
     return np.array([position(level) for level in levels], np.intp)
 
 
-def _level(value: Any) -> Level:
+def normal_level(value: Any) -> Level:
+    """One spelling for each level; "" where the value is missing."""
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, numbers.Integral):
@@ -221,13 +231,42 @@ def _frame_of(columns: Mapping[Any, Any]) -> pd.DataFrame:
         raise DataError(f"The columns do not make a table: {error}.") from None
 
 
+def _other_frame(data: Any) -> Any:
+    import narwhals.stable.v1 as narwhals
+
+    try:
+        frame = narwhals.from_native(data, eager_only=True, pass_through=True)
+    except narwhals.exceptions.DuplicateError:
+        raise DataError("More than one column has the same name. Rename all but one.") from None
+    if not isinstance(frame, narwhals.DataFrame):
+        raise DataError(
+            "The data must be a pandas or polars frame, a pyarrow table or a dict of columns, "
+            f"not a {type(data).__name__}. To read a file, use read_table."
+        )
+    return frame
+
+
+def from_arrow(column: Any) -> pd.Series:
+    """An Arrow column in pandas, with no value made a Python date, whose years end at 9999."""
+    import pyarrow as pa
+
+    if pa.types.is_nested(column.type):
+        return pd.Series(pd.arrays.ArrowExtensionArray(column))
+    if pa.types.is_time(column.type):  # as a duration, which may pass 24 hours
+        ticks = column.cast(f"int{column.type.bit_width}").cast("int64")
+        return ticks.cast(pa.duration(column.type.unit)).to_pandas()
+    if pa.types.is_integer(column.type) and column.null_count:  # floats would merge long ones
+        return column.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    return column.to_pandas(date_as_object=False)
+
+
 def _has_long_integers(series: pd.Series) -> bool:
     values = series.values if isinstance(series.dtype, np.dtype) else series.dropna().to_numpy()
     return bool(values.max(initial=0) > 2**53)
 
 
 def _convert(name: str, values: Any) -> Column:
-    series = values if isinstance(values, pd.Series) else values.to_pandas()
+    series = values if isinstance(values, pd.Series) else from_arrow(values.to_arrow())
     kind = series.dtype.kind
     # Floats would merge long identifiers, so those go on as labels.
     if kind == "f" or (kind in "iu" and not _has_long_integers(series)):

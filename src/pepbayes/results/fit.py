@@ -52,8 +52,8 @@ class Fit(Selection):
     ) -> None:
         super().__init__(problem, outcome)
         self.settings = job.settings
-        # Of the file that a command read, for `pepbayes predict` to read new rows alike.
-        self.read_options: dict[str, list[str]] = {name: [] for name in storage.READ_OPTIONS}
+        # How the data's file was read, for `read_table(like=...)` to read new rows alike.
+        self.read_options: dict[str, Any] = {}
         # An executor may be closed by the time that coefficients are asked for.
         self._job = Job(job.settings, Workers(job.workers.threads), job.progress)
         self._averaged = averaged

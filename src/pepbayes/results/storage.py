@@ -19,6 +19,7 @@ from pepbayes.analysis import Problem
 from pepbayes.core.files import atomic_write
 from pepbayes.design import Design, Encoder
 from pepbayes.errors import DataError
+from pepbayes.io.record import upgrade_record
 from pepbayes.linear.checks import Labels
 from pepbayes.linear.evidence import GaussianEngine
 from pepbayes.search.evidence import Engine, Settings
@@ -29,7 +30,6 @@ from pepbayes.space.terms import Term
 
 FORMAT = "pepbayes fit"
 FORMAT_VERSION = 1
-READ_OPTIONS = ("missing", "as_text")
 
 _OUTCOME = [
     "inclusion",
@@ -56,7 +56,7 @@ class Saved(NamedTuple):
     outcome: ModelPosterior
     settings: Settings
     averaged: CoefficientPosterior | None
-    read_options: dict[str, list[str]]
+    read_options: dict[str, Any]
 
 
 def write(path: str | os.PathLike[str], saved: Saved) -> None:
@@ -196,7 +196,9 @@ def _rebuild(document: dict[str, Any], groups: dict[str, Arrays]) -> Saved:
         outcome,
         Settings(**document["settings"]),
         averaged,
-        {name: list(map(str, document["read_options"][name])) for name in READ_OPTIONS},
+        upgrade_record(record)
+        if set(record := document["read_options"]) == {"missing", "as_text"}
+        else dict(record),
     )
 
 
