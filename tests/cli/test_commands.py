@@ -94,6 +94,14 @@ def test_predict_reads_new_rows_as_select_did(run):
     assert [row["mean"] for row in rows] == pytest.approx([449.2, 977.1], abs=0.05)
 
 
+def test_predict_warns_of_a_code_for_missing(run, growth):
+    pb.select("y ~ GDP60", growth).save("fit.pep")
+    Path("new.csv").write_text("GDP60\n7\n8\nNA\n6.5\n-999\n7.2\n9\n")
+    result = run("predict", "fit.pep", "new.csv", "--json")
+    assert len(result.json["predictions"]) == 7
+    assert result.err.startswith("'GDP60' has -999, first in row 5")
+
+
 def test_predict_keeps_codes_as_they_were_written(run):
     codes = np.resize(["250.1", "250.10", "38"], 30)
     y = np.resize([0, 10, 20], 30) + np.sin(np.arange(30))

@@ -14,6 +14,8 @@ from pepbayes.errors import DataError, OptionError, listing, suggestion
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pepbayes.results.fit import Fit
+
 _PREDICTION = Parameter(group=Group("Prediction", sort_key=1))
 
 
@@ -79,11 +81,28 @@ def predict(
         show_json(json_ready(asked | {"predictions": table.reset_index().to_dict("records")}))
     elif format or not output:
         tables.show_table(table, format or "csv")
+    _warn_of_codes(fit, new)
     if blank := list(table.index[table["mean"].isna()]):
         tell(
             f"{len(blank):,} of {len(table):,} rows got no prediction, because a needed value is "
             f"missing: row{'s' * (len(blank) > 1)} {listing(blank)}."
         )
+
+
+def _warn_of_codes(fit: "Fit", new: "pd.DataFrame") -> None:
+    """A code such as -999 spoils only its own row's prediction, so it is not refused."""
+    import numpy as np
+
+    from pepbayes.formula.factors import check_columns
+    from pepbayes.io.table import Rows, Table
+
+    factors = (factor for block in fit.analysis.encoder.blocks for factor in block.factors)
+    names = set(new)
+    used = [each.expression for each in factors if names.issuperset(each.expression.variables)]
+    try:
+        check_columns(used, Rows(Table(new), np.arange(len(new))), [])
+    except DataError as warning:
+        tell(str(warning))
 
 
 def _column_or_number(text: str | None, new: "pd.DataFrame") -> str | float | None:

@@ -131,14 +131,15 @@ def check_columns(expressions: Iterable[Expression], rows: Rows, notes: list[str
     real = {number_in(mark) for mark in table.read_options.get("not_missing", ())}
     for name in dict.fromkeys(name for each in expressions for name in each.variables):
         notes += filter(None, [table.facts(name).get("note")])
-        if isinstance(column := rows.column(name), Labels):
+        if isinstance(column := table.column(name), Labels):
             continue
+        column = column if len(column) == len(rows) else column[rows.positions]
         if not (codes := [code for code in far_codes(column) if code not in real]):
             continue
         others, texts = column[~np.isin(column, codes)], [f"{code:.15g}" for code in codes]
         found = (
             f"{name!r} has {listing(texts)}, first in {rows.first(np.isin(column, codes))}, far "
-            f"from its other values ({others.min():g} to {others.max():g})."
+            f"from its other values ({np.nanmin(others):g} to {np.nanmax(others):g})."
         )
         if table.read_options:
             raise DataError(

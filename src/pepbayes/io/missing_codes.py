@@ -19,7 +19,7 @@ _FEWEST_OTHERS = 5
 
 def far_codes(values: Floats) -> list[float]:
     """The values at either end of a column that are spelt like codes and lie far from the rest."""
-    if not len(values) or (values.min() not in _CODES and values.max() not in _CODES):
+    if not len(values) or _CODES.isdisjoint([np.fmin.reduce(values), np.fmax.reduce(values)]):
         return []
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     # The rest is distinct[low : high + 1]: what cannot be a code, and then whatever is near it.

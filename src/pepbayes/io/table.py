@@ -250,6 +250,11 @@ def from_arrow(column: Any) -> pd.Series:
     """An Arrow column in pandas, with no value made a Python date, whose years end at 9999."""
     import pyarrow as pa
 
+    if pa.types.is_dictionary(column.type) and hasattr(column.type.value_type, "storage_type"):
+        # pyarrow cannot convert categories of pandas' own types, such as the intervals of `cut`.
+        coded = pa.chunked_array(column if hasattr(column, "chunks") else [column]).combine_chunks()
+        codes = coded.indices.fill_null(-1).to_numpy()
+        return pd.Series(pd.Categorical.from_codes(codes, from_arrow(coded.dictionary)))
     if pa.types.is_nested(column.type):
         return pd.Series(pd.arrays.ArrowExtensionArray(column))
     if pa.types.is_time(column.type):  # as a duration, which may pass 24 hours

@@ -27,6 +27,7 @@ _MOST_COLUMNS = 24
 _MOST_WINDOWS = 300_000  # runs of rows that may start anywhere, the shortest first
 _MOST_ROWS = 2**20  # as in a spreadsheet; a longer table is searched only at its ends
 _MOST_TOGETHER = 10
+_TEXT_TYPES = ("object", "str", "string", "category")
 # A label that names the statistic settles a table too small for arithmetic alone.
 _STATISTICS: dict[str, Callable[[Floats], Any]] = {
     "mean|average": np.mean,
@@ -127,10 +128,12 @@ class _Rows:
                     continue
                 values = pd.Series(column, copy=False).to_numpy(float, na_value=np.nan)
                 odd = [np.isnan(values)]
-            elif isinstance(column, np.ndarray) and len(labels) < _MOST_COLUMNS:
+            elif str(column.dtype) in _TEXT_TYPES and len(labels) < _MOST_COLUMNS:
                 labels.append(column)
                 codes, cells = pd.factorize(column)
-                values = np.array([*(x if type(x) is float else np.nan for x in cells), np.nan])
+                values = np.full(len(cells) + 1, np.nan)
+                if isinstance(column, np.ndarray):  # where a label stands among numbers
+                    values[:-1] = [x if type(x) is float else np.nan for x in cells]
                 values, once = values[codes], np.bincount(codes + 1)[codes + 1] == 1
                 alone = (codes != np.roll(codes, 1)) & (codes != np.roll(codes, -1))
                 mixed = np.isfinite(values).mean() > 0.5
@@ -139,7 +142,7 @@ class _Rows:
                 continue
             for marked in (each for each in odd if 0 < each.mean() < 0.4):
                 oddness = np.maximum(oddness, -np.log(marked.mean()) * marked)
-            if 0 < np.fmax.reduce(values) / 2 - np.fmin.reduce(values) / 2 < 1e100:
+            if 1e-100 < np.fmax.reduce(values) / 2 - np.fmin.reduce(values) / 2 < 1e100:
                 numbers.append(_Column(values))
         return _Rows(numbers, labels, oddness)
 

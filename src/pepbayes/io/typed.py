@@ -33,13 +33,13 @@ def read_arrow(path: Path, wanted: Collection[str], options: ReadOptions) -> Gri
         header = [named[at][0] for at in order]
         # One at a time, so that the table is never held twice.
         return Grid.of(header, (from_arrow(named.pop(at)[1]) for at in order), length)
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, TypeError) as error:  # the last from pandas' own types
         raise damaged(path, "Parquet" if parquet else "an Arrow file", error) from None
 
 
 def _read_parquet(path: Path) -> Any:
     import pyarrow as pa
-    from pyarrow import parquet
+    from pyarrow import compute, parquet
 
     with parquet.ParquetFile(path) as file:
         check_size(file.metadata.num_rows, file.metadata.num_columns)
@@ -47,9 +47,9 @@ def _read_parquet(path: Path) -> Any:
     # Parquet gives back only text as categories; the schema that was written names the others.
     written = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored))) if stored else ()
     for at, field in enumerate(written if len(written) == table.num_columns else ()):
-        if pa.types.is_dictionary(field.type) and not pa.types.is_dictionary(table[at].type):
+        if pa.types.is_dictionary(field.type) and pa.types.is_primitive(table[at].type):
             levels = table[at].unique().drop_null().sort()
-            codes = pa.compute.index_in(table[at], levels).combine_chunks()
+            codes = compute.index_in(table[at], levels).combine_chunks()
             table = table.set_column(at, field.name, pa.DictionaryArray.from_arrays(codes, levels))
     return table
 
