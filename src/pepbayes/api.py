@@ -17,6 +17,7 @@ from pepbayes.core.parallel import Workers
 from pepbayes.core.progress import announce_compilation
 from pepbayes.design import Design, build_design, nested_design
 from pepbayes.errors import OptionError
+from pepbayes.io.table import Table
 from pepbayes.linear.bayes_factor import uses_training_rows
 from pepbayes.options import Coefficients, Model, Seed, Settings, Space
 from pepbayes.priors import Prior
@@ -65,7 +66,9 @@ def select(
         analysis = Analysis.of(design, model, chosen, over_models, kept, space.heredity, settings)
         if (path := settings.checkpoint) is not None:
             job = replace(job, checkpoint=Checkpoint(path, analysis.fingerprint(settings)))
-        return Fit(analysis, search(analysis.evidence, job), job)
+        fit = Fit(analysis, search(analysis.evidence, job), job)
+    fit.read_options = Table(data).read_options
+    return fit
 
 
 def _prior(prior: str | Prior | None) -> Prior:

@@ -113,7 +113,6 @@ def select(
             progress=not quiet,
             **options.keywords(model, prior, space, search, max_size=max_size),
         )
-        fit.read_options = {"missing": reading.missing or [], "as_text": reading.as_text or []}
         if not (results.json or results.format):
             show(fit.summary(results.terms, results.models))
         if results.need_average and scheduler:

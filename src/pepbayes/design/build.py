@@ -18,11 +18,11 @@ from pepbayes.design.encoder import Encoder
 from pepbayes.design.response import ResponseEncoder, complete_rows, unexposed
 from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
 from pepbayes.families.base import Family, Response, fit_numbers
-from pepbayes.families.events import reads_as_event
+from pepbayes.families.events import event_note
 from pepbayes.formula.blocks import Block, fill_blocks, fit_blocks
 from pepbayes.formula.centring import centred
 from pepbayes.formula.expressions import Expression
-from pepbayes.formula.factors import Factor
+from pepbayes.formula.factors import Factor, check_columns
 from pepbayes.formula.limits import check_design_size
 from pepbayes.formula.parsing import Formula, Product, variables_of
 from pepbayes.io.settings import option
@@ -64,7 +64,9 @@ def build_designs(formulas: Sequence[str], data: Any, model: Model, space: Space
     table = Table(data)
     if not len(table):
         raise DataError("The data have no rows.")
-    given = {"weights": weights, "offset": offset, "frequencies": model.frequencies}
+    notes: list[str] = []
+    frequencies = _frequencies(model, table, parsed, notes)
+    given = {"weights": weights, "offset": offset, "frequencies": frequencies}
     named = {key: Expression.of_column(v) for key, v in given.items() if isinstance(v, str)}
     arrays = {
         key: values_by_row(key, value, table.index)
@@ -76,8 +78,8 @@ def build_designs(formulas: Sequence[str], data: Any, model: Model, space: Space
     used = [*named.values()]
     for formula, products in zip(parsed, terms, strict=True):
         used += [*formula.response, *(each for term in products for each in term), *formula.offsets]
-    notes: list[str] = []
     rows = _complete_rows(table, variables_of(used), arrays, notes)
+    check_columns(used, rows, notes)
     rows = _informative_rows(parsed[0], request, _weighed_rows(request, rows, notes), notes)
     rows = _cases(request, rows, notes)
     if len(rows) < (least := family.least_rows):
@@ -88,6 +90,16 @@ def build_designs(formulas: Sequence[str], data: Any, model: Model, space: Space
         _design(formula, products, request, rows, list(notes))
         for formula, products in zip(parsed, terms, strict=True)
     ]
+
+
+def _frequencies(model: Model, table: Table, formulas: Sequence[Formula], notes: list[str]) -> Any:
+    """Those given, or else the file's case weights, unless the call has another use for them."""
+    named = [name for formula in formulas for name in formula.columns]
+    named += [name for name in (model.weights, model.offset) if isinstance(name, str)]
+    if model.frequencies is not None or table.case_weights in (None, *named):
+        return model.frequencies
+    notes.append(f"The file weights its cases by {table.case_weights!r}, taken as frequencies.")
+    return table.case_weights
 
 
 def describe_blocks(blocks: Sequence[Block]) -> tuple[tuple[Term, ...], tuple[str, ...]]:
@@ -161,14 +173,12 @@ def _complete_rows(
             f"in {listing([f'{name} ({count:,})' for count, name in counts])}."
         )
     marks = [
-        f"{mark!r} in {name}"
-        for _, name in counts
-        for mark in table.as_written(name).get("missing", ())
+        f"{mark!r} in {name}" for _, name in counts for mark in table.facts(name).get("missing", ())
     ]
     if marks:
         notes[-1] += (
-            f" Read as missing: {listing(marks)}. To keep one as a level, name only the true "
-            f"marks, as in {option('missing', '')} for none."
+            f" Read as missing: {listing(marks)}. To keep one as a level, name it, as in "
+            f"{option('not_missing', 'NA')}."
         )
     return rows
 
@@ -191,9 +201,8 @@ def _cases(request: _Request, rows: Rows, notes: list[str]) -> Rows:
     """Each row as often as its frequency, so that knots, means and all else count cases."""
     if (counts := _given(request, "frequencies", rows)) is None:
         return rows
-    if (
-        bad := ~np.isfinite(counts) | (counts < 0) | (np.abs(counts - np.rint(counts)) > 1e-9)
-    ).any():
+    bad = ~np.isfinite(counts) | (counts < 0) | (np.abs(counts - np.rint(counts)) > 1e-9)
+    if bad.any():
         raise DataError(
             f"frequencies must be whole numbers of cases, but {rows.first(bad)} has "
             f"{counts[bad.argmax()]:g}. Sampling weights are not supported."
@@ -247,11 +256,7 @@ def _design(
     family, name = request.family, formula.response_name
     parts = family.fit_response(formula, request.event, rows)
     if levels := parts[0].levels:
-        notes.append(f"The event is {name} = {levels[1]!r}, against {levels[0]!r}.")
-        if request.event is None and reads_as_event(*levels) is None:
-            notes[-1] += (
-                f" Chosen by sort order alone; {option('event', str(levels[0]))} reverses it."
-            )
+        notes.append(event_note(formula.response[0], levels, request.event, rows))
 
     expressions = _offsets(formula, request)
     if len(set(expressions)) < len(expressions):

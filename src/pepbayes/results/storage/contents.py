@@ -291,10 +291,6 @@ def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
         from pepbayes.likelihood.saved import WithoutRows
 
         evidence = WithoutRows(family, space, stages, summary["estimates"])
-    described = (
-        encoder,
-        columns,
-        groups["columns"]["sd"],
-        _sparse(groups["relations"], 1 + len(columns)),
-    )
+    relations = _sparse(groups["relations"], 1 + len(columns))
+    described = encoder, columns, groups["columns"]["sd"], relations
     return Analysis(family, n, N, *described, prior, space, evidence, notes, {}, design)

@@ -11,6 +11,7 @@ import numpy as np
 
 from pepbayes import priors
 from pepbayes.core.checks import from_text
+from pepbayes.io.record import upgrade_record
 from pepbayes.results.storage.contents import Arrays, prior_text
 from pepbayes.space import model_priors
 
@@ -48,6 +49,7 @@ def upgrade(document: dict[str, Any], groups: dict[str, Arrays]) -> None:
     # Interactions were raw products: the encoder has no centres.
     document |= {"stages": None, "dispersion": 0.0, "sample_size": document["n"], "labels": None}
     document["aliasing"] = {"dropped": [], "ranks": [], "spare": 0, "by_rank": False}
+    document["read_options"] = upgrade_record(document["read_options"])
     nothing = np.zeros(0, np.int32)
     groups["relations"] = {"data": np.zeros(0), "indices": nothing, "indptr": np.zeros(1, np.int32)}
     if rows := groups.get("rows"):
