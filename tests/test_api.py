@@ -70,7 +70,7 @@ def test_inclusion_bayes_factors():
 
 def test_a_nested_test():
     test = pb.bayes_factor("y ~ x0 + x3 + x4", "y ~ x0", DATA)
-    assert test.log_bf == pytest.approx(pb.log_bayes_factor(60, 4, 2, test.rss_ratio))
+    assert test.log_bf == pytest.approx(pb.log_bayes_factor(60, 4, 2, test.rss_ratio, "staged-pep"))
     assert test.evidence == "strong evidence for the reduced model"
     assert test.prob == pytest.approx(test.bf / (1 + test.bf))
     assert pb.theory.power(
@@ -88,7 +88,7 @@ def test_an_even_nested_test_has_words_too():
 def test_compare_priors_marks_the_verdicts_that_change():
     data = case("factor_baseline")
     table = pb.compare_priors("y ~ .", data, priors=["pep", "aic"], model_prior="uniform")
-    assert table["pep"].equals(pb.select("y ~ .", data, model_prior="uniform").inclusion)
+    assert table["pep"].equals(pb.select("y ~ .", data, "gaussian", "pep", "uniform").inclusion)
     assert table["verdict_changes"].equals((table["pep"] > 0.5) != (table["aic"] > 0.5))
     assert 0 < table["verdict_changes"].sum() < 3
     with pytest.raises(OptionError, match="two different"):

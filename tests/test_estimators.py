@@ -183,7 +183,7 @@ def test_a_sampled_fit_is_repeatable_and_pickles(data):
 @pytest.mark.parametrize(
     ("estimator", "message"),
     [
-        (PEPRegressor("binomial"), "Unknown family"),
+        (PEPRegressor("binomial"), "is for PEPClassifier"),
         (PEPRegressor(model="mean"), "Unknown model"),
         (PEPRegressor(keep=[4]), "position from 0 to 3"),
         (PEPRegressor(keep=[True, False]), "neither the name"),

@@ -25,7 +25,7 @@ GROWTH = ("select", "growth.csv", "y ~ .")
         ([*GROWTH, "--seed", "-1"], "seed must be"),
         ([*GROWTH, "--level", "95"], "--level must be"),
         ([*GROWTH, "--models", "0"], "--models must be"),
-        ([*GROWTH, "--top", "0"], "--top must be"),
+        ([*GROWTH, "--top", "0"], "top must be"),
         ([*GROWTH, "--json", "--format", "csv"], "not both"),
         ([*GROWTH, "--max-size", "1", "--model-prior", "uniform(max_size=2)"], "not both"),
         ([*GROWTH, "--method", "mcmc", "--checkpoint", "state"], "checkpoint is for enumeration"),

@@ -248,7 +248,10 @@ def test_the_event(frame, other, event):
     by_order = f"sort order alone; event='{other}'" in design.notes[0]
     assert by_order == (event in (2, "b", "M"))
     assert design.response.y.tolist() == [1, 0, 0] * 20
-    assert build_design("y ~ a", frame, "binomial", event=str(other)).y.tolist() == [0, 1, 1] * 20
+    assert (
+        build_design("y ~ a", frame, "binomial", event=str(other)).response.y.tolist()
+        == [0, 1, 1] * 20
+    )
 
 
 def test_grouped_binomial():

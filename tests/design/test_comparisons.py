@@ -41,8 +41,8 @@ def test_new_rows_need_seen_levels_but_not_all_of_them(formula):
     for encoder in (design.encoder, reloaded(design.encoder)):
         for row in data.drop_duplicates("arm").index:
             new = encoder.encode(data.iloc[[row]], response=True)
-            for name in ("x", "y", "offset"):
-                np.testing.assert_array_equal(getattr(new, name), getattr(design, name)[[row]])
+            np.testing.assert_array_equal(new.x, design.x[[row]])
+            np.testing.assert_equal(vars(new.response), vars(design.response[[row]]))
         with pytest.raises(DataError, match=f"'hihg dose' in row 2.*{LEVELS}"):
             encoder.encode(data[:2].assign(arm=["placebo", "hihg dose"]), response=True)
 

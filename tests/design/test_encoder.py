@@ -51,7 +51,7 @@ def test_rows_line_up(frame):
     assert only.usable.tolist() == [True, True, False, True]
     assert only.x[0].tolist() == [0, 1, 0]
     assert not encoder.encode({"a": [None], "g": [None]}).usable.any()
-    assert (encoder.variables, encoder.response) == (["a", "g"], "y")
+    assert (encoder.variables, encoder.response.name) == (["a", "g"], "y")
 
 
 @pytest.mark.parametrize(

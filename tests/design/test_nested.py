@@ -55,7 +55,6 @@ def test_units_and_near_copies(frame):
         ("y ~ a", "y ~ a + b", "swapped"),
         ("y ~ a + b", "k ~ a", "different responses"),
         ("y ~ a + offset(b)", "y ~ 1", "different offsets"),
-        ("y ~ a + b + I(a + b)", "y ~ a", r"full model is rank deficient.*I\(a \+ b\)"),
     ],
 )
 def test_refusals(frame, full, reduced, message):

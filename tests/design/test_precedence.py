@@ -43,7 +43,7 @@ def test_random_formulas_of_numbers():
     data = from_r("data")[list("yabcde")]
     for formula, terms, values in cases("numbers"):
         if design := checked_design(formula, terms, data):
-            products = design.y @ design.x
+            products = design.response.y @ design.x
             np.testing.assert_allclose(products, numbers(values), atol=1e-9, err_msg=formula)
 
 
@@ -52,8 +52,8 @@ def test_random_formulas_of_factors():
     for formula, terms, values in cases("factors"):
         if design := checked_design(formula, terms, data):
             x = np.c_[np.ones(len(data)), design.x]
-            coefficients, _, rank, _ = np.linalg.lstsq(x, design.y, rcond=1e-10)
-            rss = np.sum((design.y - x @ coefficients) ** 2)
+            coefficients, _, rank, _ = np.linalg.lstsq(x, design.response.y, rcond=1e-10)
+            rss = np.sum((design.response.y - x @ coefficients) ** 2)
             np.testing.assert_allclose([rank, rss], numbers(values), atol=1e-9, err_msg=formula)
 
 
@@ -113,7 +113,7 @@ def test_subtracting_the_column_of_an_offset():
     data = public("insurance")
     design = build_design("Claims ~ . - Holders + offset(log(Holders))", data, "poisson")
     assert [term.name for term in design.terms] == ["District", "Group", "Age"]
-    np.testing.assert_allclose(design.weights, data.Holders, rtol=1e-14)
+    np.testing.assert_allclose(np.exp(design.response.offset), data.Holders, rtol=1e-14)
 
 
 @pytest.mark.parametrize(

@@ -5,14 +5,20 @@ import pandas as pd
 from scipy.special import expit
 
 import pepbayes as pb
+from pepbayes import families
+from pepbayes.analysis import Analysis
 from pepbayes.design import build_design
-from pepbayes.likelihood.pep.evidence import PEPEvidence
+from pepbayes.options import Model, Seed
 from pepbayes.space.model_priors import Uniform
-from pepbayes.space.model_space import ModelSpace
 
 
-def select(*arguments, **options):
-    return pb.select(*arguments, progress=False, **options)
+def select(formula, table, family, prior="published", *arguments, **options):
+    """Under the settings of the source texts, unless others are given."""
+    prior = families.resolve(family).published_prior if prior == "published" else prior
+    published = {"dispersion": 0, "sample_size": "rows" if family == "poisson" else None}
+    return pb.select(
+        formula, table, family, prior, *arguments, **published | options, progress=False
+    )
 
 
 def problem(family, x, y, w):
@@ -36,8 +42,9 @@ def simulated(family, n, p, slopes=(0.6, 0.4), w=1, seed=0):
 def prepared(formula, table, family):
     """The data as the PEP priors see them."""
     design = build_design(formula, table, family)
-    space = ModelSpace(design.terms, Uniform(), most_columns=len(design.x))
-    return PEPEvidence(design, pb.priors.CRPEP(), space).integral.data
+    model = Model(family, dispersion=0, sample_size="rows" if family == "poisson" else None)
+    analysis = Analysis.of(design, model, pb.priors.CRPEP(), Uniform(), (), True, Seed())
+    return analysis.evidence.integral.data
 
 
 def named_prior(name):

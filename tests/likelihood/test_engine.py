@@ -109,11 +109,13 @@ def test_the_baseline_of_a_factor_changes_nothing():
 
 
 def test_overdispersion_is_named_with_its_size():
-    assert "14.75" in note(select("y ~ .", case("overdispersed"), "poisson"), "overdispersion")
+    fit = select("y ~ .", case("overdispersed"), "poisson", dispersion=None)
+    assert "dispersion 1.08" in note(fit, "overdispersion")
     random = np.random.default_rng(0)
     y = random.binomial(50, random.beta(2, 2, 40))
-    fit = select(*problem("binomial", random.standard_normal((40, 1)), y, 50))
-    assert "binomial family assumes 1" in note(fit, "overdispersion")
+    fit = select(*problem("binomial", random.standard_normal((40, 1)), y, 50), dispersion=None)
+    assert fit.dispersion == pytest.approx(1 / (2 + 2 + 1), abs=0.07)
+    assert note(fit, "'dr-pep' was given the large-sample form")
 
 
 def test_poisson_dr_says_that_it_is_biased():
@@ -127,10 +129,10 @@ def test_dependent_columns_are_named_and_never_held_together(prior, method):
     fit = select("y ~ .", table, "binomial", prior, method=method)
     assert "dependent: x1, x2 and total." in note(fit, "dependent")
     assert not any({"x1", "x2", "total"} <= set(terms) for terms in fit.models(20)["terms"])
-    with pytest.raises(PepBayesError, match="rank deficient"):
+    with pytest.raises(PepBayesError, match="adds nothing"):
         fit.coefficients(model=["x1", "x2", "total"])
-    with pytest.raises(DataError, match="x1, x2 and total"):
-        select("y ~ .", table, "binomial", prior, keep=["x1", "x2", "total"])
+    kept = select("y ~ .", table, "binomial", prior, keep=["x1", "x2", "total"])
+    assert note(kept, "total is not estimable")
 
 
 @pytest.mark.parametrize(
@@ -155,8 +157,8 @@ def test_a_prior_that_the_family_lacks_is_refused_with_the_nearest(family, prior
         select(*simulated(family, 20, 2), prior)
 
 
-def test_the_default_is_close_to_bic():
-    default, bic = (select("type ~ .", public("pima"), "binomial", p) for p in (None, "bic"))
+def test_dr_pep_is_close_to_bic():
+    default, bic = (select("type ~ .", public("pima"), "binomial", p) for p in ("dr-pep", "bic"))
     np.testing.assert_allclose(default.inclusion, bic.inclusion, atol=0.002)
     assert default.details["algorithm"] == "deterministic"
 

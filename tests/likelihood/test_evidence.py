@@ -197,7 +197,9 @@ def test_dimension_matching(family, y, prior):
 def test_a_nested_test_is_the_difference_of_listed_models_however_extreme():
     _, table, family = arguments = simulated("poisson", 30, 3, w=10_000)
     log_bf, error = by_bits(select(*arguments))
-    test = pb.bayes_factor("y ~ x0 + x1 + x2", "y ~ x1", table, family)
+    test = pb.bayes_factor(
+        "y ~ x0 + x1 + x2", "y ~ x1", table, family, "cr-pep", sample_size="rows"
+    )
     assert test.log_bf > 10_000
     assert_within(test.log_bf, log_bf[7] - log_bf[2], np.linalg.norm([*error[[2, 7]], 0.005]))
 

@@ -127,16 +127,17 @@ def test_a_search_finds_the_column_among_others(method):
     table = table.join(noise)
     pep, bic = (
         select("y ~ .", table, "binomial", prior, method=method, precision=0.01)
-        for prior in (None, "bic")
+        for prior in ("dr-pep", "bic")
     )
     np.testing.assert_allclose(pep.inclusion, bic.inclusion, atol=0.04)
 
 
-def test_true_separation_is_still_found_beside_an_outlier():
+@pytest.mark.parametrize("prior", ["dr-pep", "staged-pep"])
+def test_true_separation_is_still_found_beside_an_outlier(prior):
     table = with_outlier("binomial", 9_999_999)
     for separated in (table.assign(y=table.a > 0, b=0), table.assign(b=table.y * (table.a > 1))):
         formula = "y ~ a + b" if separated.b.any() else "y ~ a"
-        fit = select(formula, separated, "binomial", precision=0.05, draws=200)
+        fit = select(formula, separated, "binomial", prior, precision=0.05, draws=200)
         assert f"separation: {formula[-1]} predicts" in " ".join(fit.notes)
         assert 1 < fit.average().mean[-1] < 1e4
 

@@ -133,7 +133,7 @@ def test_collinear_columns(method):
     assert not any({"x1", "x2", "total"} <= set(terms) for terms in fit.models(None)["terms"])
     assert "x1, x2 and total" in fit.notes[0]
     assert "x3" not in fit.notes[0]
-    with pytest.raises(DataError, match="rank deficient"):
+    with pytest.raises(DataError, match="adds nothing"):
         fit.coefficients(model=["x1", "x2", "total"])
 
 
@@ -190,9 +190,9 @@ def test_a_term_that_hides_the_others_is_named():
     random = np.random.default_rng(0)
     data = pd.DataFrame(random.standard_normal((50, 3)), columns=["big", "small", "none"])
     data["y"] = 150 * data["big"] + 1.3 * data["small"] + random.standard_normal(50)
-    fit = pb.select("y ~ .", data)
+    fit = pb.select("y ~ .", data, prior="pep")
     assert fit.inclusion["small"] < 0.5
     assert "Keep big in every model" in fit.notes[0]
-    for remedy in ({"keep": "big"}, {"prior": "intrinsic"}):
+    for remedy in ({"keep": "big", "prior": "pep"}, {"prior": "intrinsic"}, {}):
         better = pb.select("y ~ .", data, **remedy)
         assert (better.inclusion["small"] > 0.99, better.notes) == (True, [])

@@ -149,5 +149,11 @@ def test_other_degenerate_data_are_refused():
         pb.select("y ~ .", data.head(4), keep=["x0", "x1"])
     with pytest.raises(DataError, match="'c' is constant.* so is d. Leave c and d out"):
         pb.select("y ~ .", data.assign(c=[0.3, 0.1 + 0.2] * 15, d=0))
-    with pytest.raises(DataError, match="kept column 'twice'"):
-        pb.select("y ~ .", data.assign(twice=2 * data["x0"]), keep=["x0", "twice"])
+
+
+def test_a_kept_column_that_others_determine_changes_nothing():
+    data = plain.simulated(30, 3)
+    twice = pb.select("y ~ .", data.assign(twice=2 * data["x0"]), keep=["x0", "twice"])
+    once = pb.select("y ~ .", data, keep="x0")
+    assert twice.inclusion[once.terms].tolist() == pytest.approx(once.inclusion.tolist())
+    assert "twice is not estimable" in twice.notes[0]

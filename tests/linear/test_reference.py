@@ -47,7 +47,7 @@ def test_sampling_the_growth_data():
 
 def test_the_ozone_data_against_all_of_their_models():
     data, truth = public("ozone35"), pd.Series(reference("ozone35_exact")["cases"][0]["inclusion"])
-    fits = [pb.select("y ~ .", data, seed=seed) for seed in range(50)]
+    fits = [pb.select("y ~ .", data, prior="pep", seed=seed) for seed in range(50)]
     assert fits[0].details["stopped_by"] == "precision"
     assert abs(fits[0].inclusion - truth).max() < 0.02
     assert np.mean([abs(fit.inclusion - truth) <= 2 * fit.inclusion_error for fit in fits]) >= 0.9

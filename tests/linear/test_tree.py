@@ -64,7 +64,7 @@ def assert_same_averages(fit, twin):
 @pytest.mark.parametrize("name", SPACES)
 def test_the_walk_matches_its_plain_twin(name):
     formula, data, options = SPACES[name]
-    fit = pb.select(formula, data, top=200, **options)
+    fit = pb.select(formula, data, prior="pep", top=200, **options)
     table = plain.posterior(fit)
     assert fit.details["models_scored"] == len(table)
     assert fit.inclusion.to_numpy() == pytest.approx(plain.inclusion(fit, table), abs=1e-8)
@@ -129,7 +129,9 @@ def test_order_and_units_of_the_columns_do_not_matter():
 
 
 def test_many_terms_with_a_small_largest_size():
-    fit = pb.select("y ~ .", plain.simulated(60, 80), model_prior="uniform(max_size=2)")
+    fit = pb.select(
+        "y ~ .", plain.simulated(60, 80), prior="pep", model_prior="uniform(max_size=2)"
+    )
     assert (fit.method, fit.n_models.value) == ("enumerate", 3241)
     assert fit.inclusion.to_numpy() == pytest.approx(plain.inclusion(fit, plain.posterior(fit)))
 

@@ -79,14 +79,16 @@ def array_bytes(array):
 
 
 @pytest.mark.parametrize("name", FITS)
-def test_a_loaded_fit_gives_the_same_numbers(name, tmp_path):
+@pytest.mark.parametrize("rows", [False, True])
+def test_a_loaded_fit_gives_the_same_numbers(name, rows, tmp_path):
     fit, data = fitted(name)
-    fit.save(tmp_path / "first")
-    pb.load(tmp_path / "first").save(tmp_path / "second")
+    fit.save(tmp_path / "first", rows=rows)
+    pb.load(tmp_path / "first").save(tmp_path / "second", rows=rows)
     loaded = pb.load(tmp_path / "second")
     assert (str(loaded), loaded.to_dict(None)) == (str(fit), fit.to_dict(None))
     assert loaded.joint_inclusion().equals(fit.joint_inclusion())
-    for model in ("average", "best", "median", fit.terms[1:2]):
+    any_model = rows or fit.family == "gaussian"
+    for model in ("average", "best", "median", *[fit.terms[1:2]] * any_model):
         assert loaded.coefficients(model=model).equals(fit.coefficients(model=model))
         options = {"model": model, "interval": "observation"}
         assert loaded.predict(data[:5], **options).equals(fit.predict(data[:5], **options))
@@ -130,17 +132,30 @@ def test_the_present_format_has_a_file_for_each_kind_of_fit():
 def test_saved_rows_keep_their_labels(index, tmp_path):
     formula, data, options = FITS["binomial"]
     fit = pb.select(formula, data.set_index(index), draws=200, **options)
-    fit.save(tmp_path / "fit")
+    fit.save(tmp_path / "fit", rows=True)
     loaded = pb.load(tmp_path / "fit").predict()
     assert (list(loaded.index), loaded.index.names) == (list(index), index.names)
 
 
-def test_a_linear_fit_holds_no_rows(path):
-    with zipfile.ZipFile(path) as archive:
-        arrays = [np.load(archive.open(name)) for name in archive.namelist() if name != "fit.json"]
-    assert not any(90 in array.shape for array in arrays)
+@pytest.mark.parametrize("name", FITS)
+def test_a_saved_fit_holds_no_rows(name, tmp_path):
+    fit, data = fitted(name)
+    fit.save(tmp_path / "fit")
+    with zipfile.ZipFile(tmp_path / "fit") as archive:
+        arrays = [np.load(archive.open(each)) for each in archive.namelist() if each != "fit.json"]
+    measured = data.select_dtypes(float).to_numpy()
+    measured = measured[measured % 1 != 0]
+    assert sum(np.isin(measured, array).sum() for array in arrays) == 0
+    assert not any(len(data) in array.shape for array in arrays)
     with pytest.raises(DataError, match="none of its rows"):
-        pb.load(path).predict()
+        pb.load(tmp_path / "fit").predict()
+
+
+def test_without_rows_other_models_are_refused(tmp_path):
+    fit = fitted("poisson")[0]
+    fit.save(tmp_path / "fit")
+    with pytest.raises(DataError, match="rows=True"):
+        pb.load(tmp_path / "fit").coefficients(model=["x3"])
 
 
 def test_damage_anywhere_is_noticed_or_harmless(path):
@@ -184,7 +199,7 @@ def test_loading_runs_no_code(place, path):
     elif place == "expression":
         rewrite(path, "fit.json", lambda text: text.replace(b'"bs(x2, df=4)"', b'"' + code + b'"'))
     else:
-        rewrite(path, "fit.json", lambda text: text.replace(b'"pep"', b'"pep(' + code + b')"'))
+        rewrite(path, "fit.json", lambda text: text.replace(b'"staged-pep', b'"pep(' + code + b")"))
     with pytest.raises(DataError, match="damaged"):
         pb.load(path).predict(case("factor_baseline"))
     assert not sprung.exists()

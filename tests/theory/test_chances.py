@@ -114,7 +114,7 @@ def test_a_threshold_that_is_always_passed():
 
 def test_partial_r2_is_the_same_effect_and_arrays_broadcast():
     single = theory.power(n=100, full=6, reduced=2, effect=0.25, threshold=10, prior="pep")
-    grid = theory.power([[50], [100]], 6, 2, partial_r2=[0, 0.1, 0.2])
+    grid = theory.power([[50], [100]], 6, 2, partial_r2=[0, 0.1, 0.2], prior="pep")
     assert type(single) is float
     assert grid.shape == (2, 3)
     assert grid[1, 2] == pytest.approx(single, rel=1e-12)

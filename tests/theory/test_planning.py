@@ -7,13 +7,13 @@ from pepbayes.errors import OptionError
 
 
 def test_a_plan_with_size_and_effect():
-    plan = theory.plan(n=100, full=6, reduced=2, effect=0.25)
+    plan = theory.plan(n=100, full=6, reduced=2, effect=0.25, prior="pep")
     assert plan.power == pytest.approx(0.488760, abs=5e-7)
-    assert plan.if_full.for_reduced == theory.misleading_evidence(100, 6, 2, 0.25)
-    assert plan.if_reduced.for_full == theory.misleading_evidence(100, 6, 2)
-    assert plan.detectable_effect == theory.detectable_effect(100, 6, 2)
-    assert plan.sample_size == theory.sample_size(6, 2, 0.25)
-    assert plan.null_sample_size == theory.sample_size(6, 2, 0)
+    assert plan.if_full.for_reduced == theory.misleading_evidence(100, 6, 2, 0.25, prior="pep")
+    assert plan.if_reduced.for_full == theory.misleading_evidence(100, 6, 2, prior="pep")
+    assert plan.detectable_effect == theory.detectable_effect(100, 6, 2, prior="pep")
+    assert plan.sample_size == theory.sample_size(6, 2, 0.25, prior="pep")
+    assert plan.null_sample_size == theory.sample_size(6, 2, 0, prior="pep")
     assert plan.notes == ()
     for text in ("n = 100", "48.9%", "13.3% (misleading)", "partial R^2 = 0.2\n", "146"):
         assert text in repr(plan)
@@ -23,7 +23,7 @@ def test_whichever_is_not_given_is_solved_for():
     by_size = theory.plan(n=100, full=6, reduced=2, power=0.9, prior="intrinsic")
     assert by_size.power == pytest.approx(0.9)
     assert by_size.sample_size is None
-    by_effect = theory.plan(full=6, reduced=2, partial_r2=0.2)
+    by_effect = theory.plan(full=6, reduced=2, partial_r2=0.2, prior="pep")
     assert by_effect.n == by_effect.sample_size == 146
     assert by_effect.effect == pytest.approx(0.25)
 

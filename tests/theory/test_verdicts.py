@@ -27,7 +27,7 @@ def test_the_table_marks_where_the_paper_differs():
         ("constant", "growing", "reduced"),
     }
     settled = table.dropna(subset=["consistent", "published_consistent"])
-    assert len(settled) >= 12
+    assert len(settled) == 10
     assert settled["agrees"].equals(settled["consistent"] == settled["published_consistent"])
 
 
