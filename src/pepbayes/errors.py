@@ -24,6 +24,10 @@ class TooLargeError(PepBayesError):
     """A request too large to finish."""
 
 
+class WriteError(PepBayesError, OSError):
+    """A file that could not be written, as on a full disk."""
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return " Did you mean 'x'?" for the known name closest to `name`, or "" if none is close."""
     by_folded = {candidate.casefold(): candidate for candidate in known}

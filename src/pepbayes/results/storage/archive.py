@@ -3,11 +3,10 @@
 import json
 import os
 import zipfile
-import zlib
 
 import numpy as np
 
-from pepbayes.core.files import atomic_write
+from pepbayes.core.files import atomic_write, real_path
 from pepbayes.errors import DataError
 from pepbayes.results.storage import contents, format1
 from pepbayes.results.storage.contents import FORMAT, FORMAT_VERSION, Arrays, Saved, require
@@ -29,9 +28,9 @@ def write(path: str | os.PathLike[str], saved: Saved) -> None:
 
 def read(path: str | os.PathLike[str]) -> Saved:
     """Read and check a file."""
-    name = repr(os.fspath(path))
+    file, name = real_path(path), repr(os.fspath(path))
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(file) as archive:
             document = json.loads(archive.read("fit.json"))
             require(document["format"] == FORMAT)
             if document["format_version"] <= FORMAT_VERSION:
@@ -41,10 +40,7 @@ def read(path: str | os.PathLike[str]) -> Saved:
                 return contents.rebuild(document, groups)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise DataError(f"Cannot open {name}: {error.strerror}.") from None
-    except (
-        zipfile.BadZipFile, zlib.error, OSError, EOFError, ValueError, LookupError, TypeError,
-        AttributeError, RuntimeError, MemoryError,
-    ) as error:  # fmt: skip
+    except Exception as error:  # zipfile and NumPy raise a dozen kinds of error on damage
         raise DataError(f"{name} is damaged, or is not a saved pepbayes fit.") from error
     raise DataError(
         f"{name} has format version {document['format_version']}, which is newer than this "
