@@ -54,8 +54,6 @@ def test_the_demo_runs_from_a_wheel_and_from_a_git_url(wheel, repository, tmp_pa
     for source in (wheel, f"git+{repository.as_uri()}"):
         shutil.rmtree(target, ignore_errors=True)
         run(*PIP, "install", *OFFLINE, "--target", target, source)
-        for file in target.rglob("*.py"):  # Numba goes by these times, and so compiles only once
-            os.utime(file, (1e9, 1e9))
         printed = run(target / "bin" / "pepbayes", "demo", cwd=tmp_path, env=environment)
         assert "Sampled from" in printed
         assert "Enumerated all" in printed

@@ -1,15 +1,14 @@
 """How kernels are compiled, and the little that Numba lacks: methods and a portable generator."""
 
-import hashlib
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numba import njit
 from numba.extending import overload, register_jitable
 from numpy.typing import NDArray
+
+from pepbayes.core.kernel_cache import cache_for
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -24,18 +23,11 @@ _FLAGS: dict[str, Any] = {
 }
 
 
-@cache
-def source_digest() -> str:
-    """Of the whole package, which holds all the code that a kernel can reach."""
-    paths = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, paths))).hexdigest()[:12]
-
-
 def kernel(function: F) -> F:
     """Compile a function that Python calls: cached on disk, without the GIL, never allocating."""
-    # Numba watches only a kernel's own file, so after an upgrade it would run the old callees.
-    function.__qualname__ += f"_{source_digest()}"
-    return njit(cache=True, nogil=True, **_FLAGS)(function)
+    dispatcher = njit(nogil=True, **_FLAGS)(function)
+    dispatcher._cache = cache_for(function)
+    return dispatcher
 
 
 def compiled(

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from numba.core import event
@@ -18,6 +18,11 @@ def duration(seconds: float) -> str:
             count = seconds / length
             return f"{count:,.0f} {unit}" if count < 1e6 else f"{count:.0e} {unit}"
     return f"{max(seconds, 1):.0f} s"
+
+
+def _say(text: str) -> None:
+    with suppress(OSError):  # a full log must not stop the work
+        print(text, end="", file=sys.stderr, flush=True)
 
 
 class Progress:
@@ -43,8 +48,7 @@ class Progress:
         line = f"{self._label}: {done:.0%}, about {duration(left)} left"
         if self._redraws:
             self._width = max(self._width, len(line))
-        print(f"\r{line:<{self._width}}" if self._redraws else f"{line}\n", end="", file=sys.stderr)
-        sys.stderr.flush()
+        _say(f"\r{line:<{self._width}}" if self._redraws else f"{line}\n")
         self._due = now + (0.2 if self._redraws else max(5.0, (now - start) / 5))
 
     def __enter__(self) -> "Progress":
@@ -52,20 +56,21 @@ class Progress:
 
     def __exit__(self, *exception: object) -> None:
         if self._width:
-            print(f"\r{'':<{self._width}}\r", end="", file=sys.stderr, flush=True)
+            _say(f"\r{'':<{self._width}}\r")
 
 
 class _CompilationNotice(event.Listener):
     given = False
 
-    def on_start(self, _: Any) -> None:
+    def on_start(self, compilation: Any) -> None:
         if not _CompilationNotice.given:
             _CompilationNotice.given = True
-            print(
-                "Compiling for this processor. This takes some seconds, and only the first time.",
-                file=sys.stderr,
-                flush=True,
+            when = (
+                "and only the first time"
+                if compilation.data["dispatcher"].stats.cache_path
+                else "on every run until NUMBA_CACHE_DIR names a folder of your own"
             )
+            _say(f"Compiling for this processor. This takes some seconds, {when}.\n")
 
     def on_end(self, _: Any) -> None:
         pass
