@@ -18,7 +18,7 @@ SELECT = ["select", "growth.csv", "y ~ ."]
 def start(tmp_path, growth):
     processes = []
 
-    def start(*arguments, code=None, stdin=None, stdout=PIPE, **environment):
+    def start(*arguments, code=None, stdin=None, stdout=PIPE, stderr=PIPE, **environment):
         program = ["-c", f"{code}\nfrom pepbayes.cli import main; exit(main())"]
         process = subprocess.Popen(
             [sys.executable, *(program if code else ["-m", "pepbayes"]), *arguments],
@@ -26,7 +26,7 @@ def start(tmp_path, growth):
             env=os.environ | environment,
             stdin=stdin,
             stdout=stdout,
-            stderr=PIPE,
+            stderr=stderr,
             encoding="utf-8",
             # A shell that ran the suite in the background has told it to ignore Ctrl-C.
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -73,8 +73,32 @@ def test_a_closed_pipe_is_quiet_and_loses_no_file(start, tmp_path):
     assert (tmp_path / "models.csv").read_text().startswith("terms,log_bf")
 
 
-def test_prints_utf8_whatever_the_locale(start):
-    assert "█" in start(*SELECT, PYTHONIOENCODING="ascii").communicate()[0]
+@pytest.mark.parametrize(
+    "command",
+    [[*SELECT, "-q", "--save"], ["compare", *SELECT[1:], "-q", "--priors", "pep,bic", "-o"]],
+)
+def test_a_full_standard_output_loses_no_file(start, tmp_path, command):
+    with open("/dev/full", "w") as full:
+        process = start(*command, "out.csv", stdout=full)
+    message = "pepbayes: Cannot write to standard output: No space left on device.\n"
+    assert (process.communicate()[1], process.returncode) == (message, 2)
+    assert (tmp_path / "out.csv").stat().st_size > 0
+
+
+@pytest.mark.parametrize("code", ["import sys; sys.stdout = sys.stderr = None", "pass"])
+def test_progress_that_cannot_be_shown_stops_nothing(start, tmp_path, code):
+    eager = f"import pepbayes.core.progress as p; p.QUIET_SECONDS = 0; {code}"
+    sampling = "--method", "mcmc", "--iterations", "100000"
+    with open("/dev/full", "w") as full:
+        process = start(*SELECT, *sampling, "--save", "fit", code=eager, stderr=full)
+    process.communicate()
+    assert process.returncode == 0
+    assert pb.load(tmp_path / "fit").method == "mcmc"
+
+
+def test_prints_utf8_whatever_the_locale(start, growth, tmp_path):
+    growth.rename(columns={"Age": "Âge"}).to_csv(tmp_path / "growth.csv", index=False)
+    assert "Âge" in start(*SELECT, PYTHONIOENCODING="ascii").communicate()[0]
 
 
 def test_ctrl_c_while_compiling(start, tmp_path_factory):

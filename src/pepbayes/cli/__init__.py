@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future, wait
 
-from pepbayes.cli.output import tell
+from pepbayes.cli.output import finish_output, tell
 from pepbayes.core.files import discard_partial_files
 from pepbayes.errors import PepBayesError
 
@@ -18,6 +18,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Without `argv`, act as the whole program."""
     if argv is not None:
         return _run(argv)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # closed by the caller
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     status: Future[int] = Future()
 
@@ -46,7 +49,10 @@ def _run(argv: Sequence[str]) -> int:
     from pepbayes.cli.app import parse
 
     try:
-        parse(argv)()
+        try:
+            parse(argv)()
+        finally:
+            finish_output()
     except (PepBayesError, OSError) as error:
         tell(f"pepbayes: {error}")
     except MemoryError:

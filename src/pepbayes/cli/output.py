@@ -7,13 +7,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TextIO
 
-from pepbayes.core.files import check_writable
-from pepbayes.errors import OptionError
+from pepbayes.core.files import check_writable, real_path
+from pepbayes.core.text import encodable
+from pepbayes.errors import OptionError, WriteError
+
+_lost_output: list[OSError] = []
 
 
 def show(text: str) -> None:
     """Print a result. Users' names in it must already be printable, as in a `Text`."""
-    _write(text.removesuffix("\n"), sys.stdout)
+    _write(text.removesuffix("\n") + "\n", sys.stdout)
 
 
 def show_json(result: Any) -> None:
@@ -24,14 +27,26 @@ def show_json(result: Any) -> None:
 def tell(message: str) -> None:
     """Print a message on standard error, with any control characters spelt out."""
     spelt = (c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message)
-    _write("".join(spelt), sys.stderr)
+    _write("".join(spelt) + "\n", sys.stderr)
 
 
 def _write(text: str, stream: TextIO) -> None:
     try:
-        print(text, file=stream, flush=True)
-    except BrokenPipeError:  # the reader has seen enough, but files may still be due
-        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        print(encodable(text, stream), end="", file=stream, flush=True)
+    except OSError as error:  # files may still be due, so the command goes on
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        # A broken pipe means only that the reader has seen enough.
+        if stream is sys.stdout and not isinstance(error, BrokenPipeError):
+            _lost_output.append(error)
+
+
+def finish_output() -> None:
+    """Once a command's files are written, report any result that could not be printed."""
+    _write("", sys.stdout)
+    _write("", sys.stderr)
+    if _lost_output:
+        raise WriteError(f"Cannot write to standard output: {_lost_output.pop().strerror}.")
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path] = ()) -> None:
@@ -44,8 +59,6 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path] =
         if str(path) == "-":
             raise OptionError("An output needs the name of a file, not '-'.")
         check_writable(path)
-        if path.exists() and not path.is_file():
-            raise OptionError(f"Cannot write {str(path)!r}: it is not an ordinary file.")
         if (identity := _identity(path)) in taken:
             raise OptionError(f"Cannot write {str(path)!r}: it is also {taken[identity]}.")
         taken[identity] = "another output"
@@ -54,7 +67,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path] =
 def _identity(path: str | Path) -> object:
     """What is equal for all names of one file, links and `< file` included."""
     try:
-        status = os.fstat(sys.stdin.fileno()) if path == "-" else os.stat(os.path.expanduser(path))
+        status = os.fstat(sys.stdin.fileno()) if path == "-" else os.stat(real_path(path))
     except OSError:
-        return os.path.realpath(path)
+        return real_path(path)
     return status.st_dev, status.st_ino

@@ -65,7 +65,7 @@ class Fit(Selection):
         return summary.of_selection(self, terms, models)
 
     def __repr__(self) -> str:
-        return self.summary()
+        return str(self.summary())
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()

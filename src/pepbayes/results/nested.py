@@ -76,7 +76,7 @@ class NestedTest:
             else f"{10 ** (exponent + fraction):.3g}"
         )
         odds = f": the data are {times} times as probable under it" * (abs(self.log_bf) >= 0.005)
-        error = f" ± {self.log_bf_error:.2g}" if self.log_bf_error else ""
+        error = f" +/- {self.log_bf_error:.2g}" if self.log_bf_error else ""
         return Text.of(
             f"{families.resolve(self.family).title} regression on {self.n:,} rows. "
             f"Prior: {self.prior}.\n"
@@ -100,7 +100,7 @@ class NestedTest:
         )
 
     def __repr__(self) -> str:
-        return self.summary()
+        return str(self.summary())
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import html
 import math
+import sys
 import textwrap
 from collections.abc import Callable, Sequence
 
 import pandas as pd
 
 from pepbayes.core.checks import check_count
-from pepbayes.core.text import padded, printable
+from pepbayes.core.text import encodable, padded, printable
 from pepbayes.results.selection import LOG_BF_RESOLVED, Selection
 
 _WIDTH = 96
@@ -30,8 +31,10 @@ class Text(str):
         text._blocks = kept
         return text
 
-    def __repr__(self) -> str:
-        return str(self)
+    def __str__(self) -> str:
+        return encodable(self, sys.stdout)  # our own words are ASCII, but users' names need not be
+
+    __repr__ = __str__
 
     def _repr_html_(self) -> str:
         parts = [
@@ -148,7 +151,7 @@ def of_selection(fit: Selection, most_terms: int | None, most_models: int) -> Te
     ranked = fit.inclusion.sort_values(ascending=False, kind="stable")
     shown, hidden = ranked.iloc[:most_terms], ranked.iloc[most_terms or len(ranked) :]
     terms, models = inclusion_columns(fit, list(shown.index)), model_columns(fit, most_models)
-    bars = ["█" * round(_BAR * p) + "·" * (_BAR - round(_BAR * p)) for p in shown]
+    bars = ["#" * round(_BAR * p) + "." * (_BAR - round(_BAR * p)) for p in shown]
     terms.insert(len(terms.columns) - 2, "", bars)
     size = fit.model_posterior.size_prob
     low, high = size.cumsum().searchsorted([0.025, 0.975])
