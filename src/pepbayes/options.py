@@ -28,6 +28,8 @@ else:  # the commands read these types, and have only text
 
 Method = Literal["auto", "enumerate", "mcmc"]
 
+MOST_MODELS = 2**24
+
 
 @dataclass(frozen=True)
 class Model:
@@ -112,10 +114,10 @@ class Search(Seed):
         check_choice("method", self.method, ("auto", "enumerate", "mcmc"))
         check_number("precision", self.precision, below=1)
         check_count("seed", self.seed, least=0)
-        check_count("chains", self.chains, least=2)
+        check_count("chains", self.chains, least=2, most=1024)
         for name in ("iterations", "max_iterations"):
             if getattr(self, name) is not None:
-                check_count(name, getattr(self, name), least=32 * self.chains)
+                check_count(name, getattr(self, name), least=32 * self.chains, most=10**18)
 
 
 @dataclass(frozen=True)
@@ -133,5 +135,5 @@ class Settings(Search):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("top", self.top)
-        check_count("draws", self.draws, least=100)
+        check_count("top", self.top, most=MOST_MODELS)
+        check_count("draws", self.draws, least=100, most=10**7)

@@ -1,7 +1,9 @@
 """The commands, by name."""
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import pairwise
 
 from cyclopts import App, CycloptsError, Parameter
 from cyclopts.exceptions import UnusedCliTokensError
@@ -33,6 +35,7 @@ for place, (name, command) in enumerate(COMMANDS.items()):
 
 def parse(argv: Sequence[str]) -> Callable[[], object]:
     """The call that the arguments ask for. A mistake in them is an `OptionError`."""
+    _check_whole_numbers(argv)
     try:
         command, given, _ = app.parse_args(argv, print_error=False, exit_on_error=False)
     except UnusedCliTokensError as error:
@@ -45,3 +48,23 @@ def parse(argv: Sequence[str]) -> Callable[[], object]:
         usage = " ".join(["pepbayes", *app.parse_commands(argv)[0], "--help"])
         raise OptionError(f"{' '.join(str(error).split())} See '{usage}'.") from None
     return partial(command, *given.args, **given.kwargs)
+
+
+def _check_whole_numbers(argv: Sequence[str]) -> None:
+    """Cyclopts would round 2.7, and overflow on 1e999. It has no hook for all options of a type."""
+    if not argv or argv[0] not in COMMANDS:
+        return
+    arguments = app[argv[0]].assemble_argument_collection()
+    flags = {name for each in arguments if each.hint in (int, int | None) for name in each.names}
+    for token, following in pairwise([*argv, ""]):
+        if match := re.fullmatch(r"(--[^=]+|-\w)=?(.*)", token):
+            flag, value = match[1].replace("_", "-"), match[2] or following
+            if flag in flags and _is_fractional(value):
+                raise OptionError(f"{flag} must be a whole number, not {value}.")
+
+
+def _is_fractional(text: str) -> bool:
+    try:
+        return not (text.isdigit() or float(text).is_integer())
+    except ValueError:  # Cyclopts refuses what is no number at all
+        return False

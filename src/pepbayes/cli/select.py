@@ -14,7 +14,7 @@ from pepbayes.cli.options import OUTPUT, Reading
 from pepbayes.cli.output import check_outputs, show, show_json
 from pepbayes.core.checks import check_count, check_number
 from pepbayes.errors import DataError
-from pepbayes.options import Coefficients, Model, Settings, Space
+from pepbayes.options import MOST_MODELS, Coefficients, Model, Settings, Space
 
 if TYPE_CHECKING:
     from pepbayes.results.fit import Fit
@@ -68,7 +68,7 @@ class Results:
         options.check_one_format(self.json, self.format)
         check_number("--level", self.level, below=1)
         check_count("--terms", self.terms)
-        check_count("--models", self.models)
+        check_count("--models", self.models, most=MOST_MODELS)
         check_endings(self.exports)
 
 

@@ -7,7 +7,9 @@ import inspect
 import math
 import numbers
 import re
+import reprlib
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from pepbayes.errors import OptionError, listing, suggestion
@@ -18,13 +20,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 def check_number(name: str, value: Any, above: float = 0.0, below: float = math.inf) -> None:
     """Refuse anything but a number strictly between `above` and `below`."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, numbers.Real)
-        or not above < float(value) < below
-    ):
+    number = math.nan
+    if isinstance(value, numbers.Real) and not isinstance(value, bool):
+        with suppress(OverflowError):  # a whole number may be too large for a float
+            number = float(value)
+    if not above < number < below:
         bounds = f"above {above:g}" if below == math.inf else f"between {above:g} and {below:g}"
-        raise OptionError(f"{name} must be a number {bounds}, not {value!r}.")
+        raise OptionError(f"{name} must be a number {bounds}, not {reprlib.repr(value)}.")
 
 
 def check_scale(name: str, value: Any) -> None:
@@ -33,10 +35,12 @@ def check_scale(name: str, value: Any) -> None:
         check_number(name, value, above=1e-30, below=1e30)
 
 
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    """Refuse anything but a whole number of at least `least`."""
+def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
+    """Refuse anything but a whole number from `least` to `most`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
         raise OptionError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if int(value) > most:
+        raise OptionError(f"{name} must be at most {most:,}, not {reprlib.repr(int(value))}.")
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
@@ -86,9 +90,10 @@ def from_text(kind: str, text: str, makers: Mapping[str, Callable[..., T]]) -> T
         call: Any = ast.parse(f"f{(match and match[2]) or '()'}", mode="eval").body
         values = [ast.literal_eval(value) for value in call.args]
         named = {option.arg: ast.literal_eval(option.value) for option in call.keywords}
-    except (SyntaxError, ValueError, AttributeError):
+    except (SyntaxError, ValueError, AttributeError, TypeError, RecursionError, MemoryError):
         raise OptionError(
-            f"Cannot read the options in {text!r}. Write them as name=value, with text in quotes."
+            f"Cannot read the options in {text[:200]!r}. "
+            "Write them as name=value, with text in quotes."
         ) from None
     try:
         return makers[name](*values, **named)

@@ -47,10 +47,10 @@ class PEP(GMixture):
         else:
             check_scale("delta", self.delta)
         if self.n_star not in (None, "minimal"):
-            check_count("n_star", self.n_star, least=2)
+            check_count("n_star", self.n_star, least=2, most=10**9)
         check_choice("baseline", self.baseline, ("reference", "jeffreys"))
         if isinstance(self.subsets, numbers.Number):
-            check_count("subsets", self.subsets, least=2)
+            check_count("subsets", self.subsets, least=2, most=100_000)
         elif self.subsets is not None:
             object.__setattr__(self, "subsets", _row_subsets(self.subsets))
 
@@ -187,6 +187,11 @@ class DRPEP(ConditionalPEP):
     title = "the diffuse-reference power-expected-posterior prior"
 
     normalised: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.normalised not in (True, False):
+            raise OptionError(f"normalised must be True or False, not {self.normalised!r}.")
 
     @property
     def diffuse(self) -> bool:

@@ -65,8 +65,8 @@ class BetaBinomial(ModelPrior):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("a", self.a)
-        check_number("b", self.b)
+        check_number("a", self.a, above=1e-30, below=1e30)
+        check_number("b", self.b, above=1e-30, below=1e30)
 
     def urn(self, n_terms: int) -> Floats:
         count = np.arange(n_terms, dtype=float)
@@ -91,7 +91,7 @@ class Bernoulli(ModelPrior):
         super().__post_init__()
         given: Any = self.probability
         by_term = hasattr(given, "keys")  # a mapping, or a pandas Series
-        values = list(dict(given).values()) if by_term else np.ravel(given).tolist()
+        values = list(dict(given).values()) if by_term else np.array(given, object).ravel().tolist()
         for value in values if self.others is None else [*values, self.others]:
             check_number("A prior inclusion probability", value, below=1)
         if by_term:
@@ -99,7 +99,7 @@ class Bernoulli(ModelPrior):
         elif self.others is not None:
             raise OptionError("others applies only when probability is a mapping by term.")
         elif np.ndim(given):
-            object.__setattr__(self, "probability", tuple(values))
+            object.__setattr__(self, "probability", tuple(map(float, values)))
 
     def term_weights(self, terms: Sequence[Term]) -> tuple[Floats, Floats]:
         given = self.probability

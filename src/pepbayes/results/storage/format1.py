@@ -11,6 +11,7 @@ import numpy as np
 
 from pepbayes import priors
 from pepbayes.core.checks import from_text
+from pepbayes.options import MOST_MODELS
 from pepbayes.results.storage.contents import Arrays, prior_text
 from pepbayes.space import model_priors
 
@@ -45,6 +46,7 @@ def upgrade(document: dict[str, Any], groups: dict[str, Arrays]) -> None:
     for key, makers in (("prior", _PRIORS), ("model_prior", _MODEL_PRIORS)):
         document[key] = prior_text(from_text(key, document[key], makers))
     document["labels"] = None
+    document["settings"]["top"] = min(document["settings"]["top"], MOST_MODELS)
     if rows := groups.get("rows"):
         # `weights` held the trials, or else the exposures.
         sizes, ones = rows["weights"], np.ones(len(rows["y"]))
