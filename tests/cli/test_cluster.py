@@ -1,8 +1,13 @@
 import socket
+import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
-from distributed import LocalCluster
+from distributed import Client, LocalCluster, Worker
+
+import pepbayes as pb
+from pepbayes.errors import OptionError
 
 GROWTH = ("select", "growth.csv", "y ~ .")
 
@@ -61,3 +66,58 @@ def test_a_malformed_address(run, growth, address):
 def test_without_dask(run, growth, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "needs Dask" in run(*GROWTH, "--scheduler", "tcp://127.0.0.1:1").refusal
+
+
+@pytest.fixture
+def node(tmp_path):
+    """Start a scheduler or a worker, in a process whose `pepbayes` is the given code."""
+    processes = []
+
+    def node(kind, *arguments, package):
+        folder = tmp_path / f"node{len(processes)}"
+        folder.mkdir()
+        (folder / "pepbayes.py").write_text(package)
+        command = [sys.executable, "-m", f"distributed.cli.dask_{kind}", *arguments]
+        local = "--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+        processes.append(subprocess.Popen([*command, *local], cwd=folder, stderr=subprocess.PIPE))
+        return processes[-1]
+
+    yield node
+    for process in processes:
+        process.kill()
+        process.communicate()
+
+
+ABSENT = "raise ModuleNotFoundError(\"No module named 'pepbayes'\")"
+UNFIT = [(ABSENT, "No module named"), ("__version__ = '0.0.1'", "has pepbayes 0.0.1")]
+
+
+def test_the_scheduler_needs_no_pepbayes(run, growth, node):
+    log = node("scheduler", "--port", "0", package=ABSENT).stderr
+    address = next(line for line in log if b"Scheduler at" in line).split()[-1].decode()
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(address, set_as_default=False) as client:
+        started = client.sync(lambda: Worker(address, **local).start())
+        asked = *GROWTH, "--method", "mcmc", "--json"
+        assert run(*asked, "--scheduler", address).json == run(*asked).json
+        assert started.state.executed_count > 0
+        client.sync(started.close)
+
+
+@pytest.mark.parametrize(("package", "fault"), UNFIT)
+def test_an_unfit_worker_is_refused(run, growth, node, package, fault):
+    with local_cluster(workers=0) as cluster, Client(cluster, set_as_default=False) as client:
+        address = cluster.scheduler_address
+        executor = client.get_executor(pure=False)
+        node("worker", address, "--no-nanny", package=package)
+        # A task finds a worker that joins late, and the command looks before it reads the file.
+        with pytest.raises(OptionError, match=f"{fault}.*Install pepbayes"):
+            pb.select("y ~ .", growth, method="mcmc", executor=executor)
+        assert fault in run("select", "absent.csv", "y ~ .", "--scheduler", address).refusal
+
+
+def test_a_cluster_on_another_python(run, growth, monkeypatch):
+    monkeypatch.setattr("pepbayes.cli.cluster.sys", SimpleNamespace(version_info=(3, 1)))
+    with local_cluster(workers=1) as cluster:
+        message = run(*GROWTH, "--scheduler", cluster.scheduler_address).refusal
+    assert "needs Python 3.1," in message

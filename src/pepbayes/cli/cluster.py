@@ -1,11 +1,15 @@
 """The connection to a Dask cluster."""
 
 import logging
+import pkgutil
+import sys
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Executor
 from contextlib import contextmanager
+from typing import Any
 
 from pepbayes.cli.output import tell
+from pepbayes.core.cluster import check_worker
 from pepbayes.errors import OptionError
 
 CONNECT_SECONDS = 5.0
@@ -20,6 +24,7 @@ def connect(address: str | None) -> Iterator[Executor | None]:
     try:
         from distributed import Client, KilledWorker
         from distributed.client import ClosedClientError
+        from distributed.comm import CommClosedError
     except ImportError:
         raise OptionError(
             "--scheduler needs Dask. Install it with: pip install 'dask[distributed]'"
@@ -37,12 +42,31 @@ def connect(address: str | None) -> Iterator[Executor | None]:
             f"{address!r} is not a scheduler's address. Write it as tcp://HOST:PORT."
         ) from None
     with client:
-        if not client.nthreads():
-            tell("The cluster has no workers yet. Waiting for one.")
         try:
+            if not client.nthreads():
+                tell("The cluster has no workers yet. Waiting for one.")
+            _check_versions(client)
             yield client.get_executor(pure=False)
-        except (CancelledError, ClosedClientError, KilledWorker):
+        except (CancelledError, ClosedClientError, CommClosedError, KilledWorker):
             raise OptionError(
                 f"The cluster at {address!r} stopped before the work was done. Its logs say why. "
                 "With --checkpoint, an enumeration resumes when it is run again."
             ) from None
+
+
+def _check_versions(client: Any) -> None:
+    """Refuse a cluster before the data are read. Each task checks for workers that join later."""
+    python = "{}.{}".format(*sys.version_info)
+    versions = client.get_versions()
+    for name, found in {
+        client.scheduler.address: versions["scheduler"],
+        **versions["workers"],
+    }.items():
+        if not (theirs := found["packages"]["python"]).startswith(f"{python}."):
+            raise OptionError(
+                f"Dask at {name} runs on Python {'.'.join(theirs.split('.')[:2])}. "
+                f"The cluster needs Python {python}, like this command."
+            )
+    answers = client.run(pkgutil.resolve_name, "pepbayes:__version__", on_error="return")
+    for name, found in answers.items():
+        check_worker(name, found)

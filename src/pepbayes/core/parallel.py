@@ -1,15 +1,18 @@
 """Run tasks on threads or on any executor, and hand back the results in order."""
 
+import operator
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
+from pepbayes.core import cluster
 from pepbayes.core.arrays import Bools
 from pepbayes.core.checks import check_count
 from pepbayes.errors import OptionError
@@ -43,7 +46,7 @@ class Workers:
 
     def __post_init__(self) -> None:
         if self.threads is not None:
-            check_count("threads", self.threads)
+            check_count("threads", self.threads, most=4096)
         if self.executor is not None and not isinstance(self.executor, Executor):
             raise OptionError(
                 "executor must be a concurrent.futures.Executor. "
@@ -52,6 +55,12 @@ class Workers:
 
     def map(self, function: Callable[[Task], Result], tasks: Iterable[Task]) -> Iterator[Result]:
         """Yield `function(task)` for each task, in order. Both must pickle, for an executor."""
+        if self.executor is not None and cluster.is_dask(self.executor):
+            calls = (cluster.sealed(function, task) for task in tasks)
+            replies = _in_order(self.executor, operator.call, calls, _TASKS_AHEAD_ON_A_CLUSTER)
+            with closing(replies):  # so that a refusal cancels the other tasks
+                yield from map(cluster.unsealed, replies)
+            return
         if self.executor is not None:
             yield from _in_order(self.executor, function, tasks, _TASKS_AHEAD_ON_A_CLUSTER)
             return
@@ -67,7 +76,7 @@ class Workers:
 
 def _in_order(
     executor: Executor, function: Callable[[Task], Result], tasks: Iterable[Task], ahead: int
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     pending: deque[Future[Result]] = deque()
     try:
         for task in tasks:
