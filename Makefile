@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs studies
+.PHONY: demo test lint docs floors studies
 
 demo: .venv/installed
 	$(BIN)/pepbayes demo
@@ -17,6 +17,9 @@ lint: .venv/installed-dev
 
 docs: .venv/installed-dev
 	$(BIN)/mkdocs build --strict
+
+floors:
+	$(PYTHON) .ci/floors.py
 
 studies: .venv/installed
 	$(BIN)/python -m studies $(STUDIES_FLAGS)
