@@ -84,7 +84,7 @@ class NestedTest:
             else f"{10 ** (exponent + fraction):.3g}"
         )
         odds = f": the data are {times} times as probable under it" * (abs(self.log_bf) >= 0.005)
-        error = f" ± {self.log_bf_error:.2g}" if self.log_bf_error else ""
+        error = f" +/- {self.log_bf_error:.2g}" if self.log_bf_error else ""
         family = families.resolve(self.family)
         return Text.of(
             f"{family.title} regression on {self.n:,} rows. Prior: {self.prior}."
@@ -109,7 +109,7 @@ class NestedTest:
         )
 
     def __repr__(self) -> str:
-        return self.summary()
+        return str(self.summary())
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
