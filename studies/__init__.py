@@ -1,4 +1,4 @@
-"""The studies of the two source texts, rerun through the public API: `python -m studies`.
+"""Studies of the source texts and the default prior, through the public API: `python -m studies`.
 
 Each study is a module with four functions:
 

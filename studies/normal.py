@@ -30,7 +30,7 @@ def tasks(tiny: bool) -> list[Task]:
 def run(task: Task, random: np.random.Generator) -> list[dict[str, Any]]:
     x = pd.DataFrame(random.normal(size=(task.n, len(COVARIATES))), columns=COVARIATES)
     data = x.assign(y=x[list(TRUTH)] @ list(TRUTH.values()) + random.normal(0, task.sigma, task.n))
-    rho = pb.bayes_factor(f"y ~ {' + '.join(TRUTH)}", "y ~ 1", data).rss_ratio
+    rho = pb.bayes_factor(f"y ~ {' + '.join(TRUTH)}", "y ~ 1", data, prior="pep").rss_ratio
     return [
         {
             "prior": prior,

@@ -15,9 +15,16 @@ import pandas as pd
 from rich.console import Console
 from rich.progress import track
 
-from studies import consistency, drawing, glm, normal, volume
+from studies import consistency, coverage, default, drawing, glm, normal, volume
 
-STUDIES = {"consistency": consistency, "volume": volume, "normal": normal, "glm": glm}
+STUDIES = {
+    "consistency": consistency,
+    "volume": volume,
+    "normal": normal,
+    "glm": glm,
+    "default": default,
+    "coverage": coverage,
+}
 
 
 def raw_path(name: str, folder: Path) -> Path:

@@ -10,6 +10,8 @@ import pepbayes as pb
 
 # Sampling imaginary data then aims at an error of 0.01, far below the spread over data sets.
 PRECISION = 0.04
+# The source texts allow for no overdispersion, and take the rows as the sample size.
+AS_PUBLISHED = {"dispersion": 0, "sample_size": "rows"}
 
 
 def score(data: pd.DataFrame, truth: Collection[str], prior: str, family: str) -> dict[str, float]:
@@ -30,6 +32,7 @@ def score(data: pd.DataFrame, truth: Collection[str], prior: str, family: str) -
         precision=PRECISION,
         threads=1,
         progress=False,
+        **AS_PUBLISHED,
     )
     models = fit.models(top=None)
     is_true = np.array([set(terms) == set(truth) for terms in models["terms"]])
