@@ -38,7 +38,7 @@ def test_the_covariates_have_the_stated_correlations():
 
 def test_reweighting_gives_the_fit_under_the_beta_binomial_prior():
     data, truth = glm.simulate(glm.Task("poisson", "medium", 0, 200, 0), np.random.default_rng(0))
-    models = pb.select("y ~ .", data, "poisson", "g").models(top=None)
+    models = pb.select("y ~ .", data, "poisson", "g", **selection.AS_PUBLISHED).models(top=None)
     expected = dict(zip(models["terms"], models["prob"], strict=True))[tuple(truth)]
     assert selection.score(data, truth, "g", "poisson")["prob_beta_binomial"] == pytest.approx(
         expected

@@ -20,10 +20,12 @@ def test_every_study_leaves_its_figures_and_tables(folder):
         *(f"consistency-table-{table}" for table in (1, 2, 3)),
         *("volume", "normal-probability", "normal-evidence"),
         *("glm-logistic", "glm-poisson", "glm-refusals"),
+        *("default", "coverage"),
     }
     assert all(Image.open(path).width > 800 for path in folder.glob("*.png"))
     rows = {name: len(pd.read_csv(folder / f"{name}-summary.csv")) for name in runner.STUDIES}
     assert (rows["consistency"], rows["normal"], rows["glm"]) == (5 * 4, 8 * 11, 16 * (9 + 7))
+    assert (rows["default"], rows["coverage"]) == (30 * 6 + 14 * 4, 5 * 2)
 
 
 def test_separated_data_are_refused_by_the_comparison_priors_alone(folder):
