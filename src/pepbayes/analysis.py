@@ -51,7 +51,7 @@ def likelihood_evidence(family: Family, prior: Prior) -> type[LikelihoodEvidence
             reason, nearest = "", "'{}'"
     if nearest or not isinstance(prior, GMixture | Criterion):
         raise OptionError(
-            f"The prior {priors.describe(prior)!r} {reason}does not exist for {family.name} data. "
+            f"The prior {priors.describe(prior)!r} {reason}does not exist for {family.described}. "
             f"The nearest is {(nearest or repr('{}')).format(family.published_prior)}."
         )
     if isinstance(prior, StagedPEP) or family.dispersion or not family.canonical:
@@ -100,8 +100,10 @@ class Analysis:
         _check_model(design, model)
         space = new_space()
         rows = _LinearRows(design, space) if linear else _LikelihoodRows(design, space)
-        column_sd = rows.statistics.column_sd[np.argsort(space.columns)]
-        found = aliasing.find(rows.statistics, space, n)
+        column_sd = rows.overall.column_sd[np.argsort(space.columns)]
+        found = aliasing.find(rows.statistics, space, n, bool(design.encoder.response.strata))
+        if rows.overall is not rows.statistics:
+            found = found._replace(relations=aliasing.find(rows.overall, space, n).relations)
         if found.aliasing != space.aliasing:
             space = new_space(aliasing=found.aliasing)
         notes = [*design.notes, *_notes_on_space(space, n, prior, keep), *found.notes]
@@ -153,7 +155,7 @@ class _LinearRows:
 
     def __init__(self, design: Design, space: ModelSpace) -> None:
         self.design, self.place = design, np.argsort(space.columns)
-        self.statistics = statistics_of(design, space)
+        self.statistics = self.overall = statistics_of(design, space)
 
     def set_up(self, space: ModelSpace, prior: Prior, model: Model, seed: Seed) -> _Setup:
         statistics = self.statistics.subset(self.place[space.columns], space.reference_width)
@@ -168,7 +170,7 @@ class _LikelihoodRows:
         from pepbayes.likelihood.data import standardise
 
         self.design, self.standardised = design, standardise(design, space)
-        self.statistics = self.standardised.statistics
+        self.statistics, self.overall = self.standardised.statistics, self.standardised.overall
 
     def set_up(self, space: ModelSpace, prior: Prior, model: Model, seed: Seed) -> _Setup:
         from pepbayes.likelihood import dispersion
@@ -181,14 +183,14 @@ class _LikelihoodRows:
         if model.dispersion is None and design.family.excess_weights(response).any():
             alpha, T = dispersion.estimate(design, standardised, space)
             details = {"dispersion_test": T} if np.isfinite(T) else {}
-            notes = dispersion.notes(alpha, T)
+            notes = dispersion.notes(design.family, alpha, T)
         family = replace(design.family, dispersion=float(alpha))
         design, kind = replace(design, family=family), likelihood_evidence(family, prior)
         given = model.sample_size or kind.sample_size(design, prior)
         N = float(n if isinstance(given, str) else given)
-        if N < _FEW_EVENTS and model.sample_size is None and family.has_exposure and n != N:
+        if N < _FEW_EVENTS and model.sample_size is None and family.unit == "event" and n != N:
             notes.append(
-                f"The counts carry the information of only {N:.3g} events. So few cannot rule a "
+                f"The data carry the information of only {N:.3g} events. So few cannot rule a "
                 "term out: an inclusion probability near its prior one is no evidence for the term."
             )
         stages = (
@@ -203,8 +205,10 @@ def _check_model(design: Design, model: Model) -> None:
     family, alpha = design.family, model.dispersion
     if alpha and not family.excess_weights(design.response).any():
         raise OptionError(
-            "dispersion applies only to counts, and to binomial rows of several trials."
+            "dispersion applies only to counts, binomial rows of several trials and gamma values."
         )
+    if alpha == 0 and family.dispersion_is_scale:
+        raise OptionError(f"The {family.name} family's dispersion must be above 0.")
     if alpha and alpha > family.most_dispersion:
         raise OptionError(f"dispersion can be {family.most_dispersion:g} at most, not {alpha:g}.")
     if family.least_squares and model.sample_size not in (None, "rows"):

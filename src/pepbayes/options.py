@@ -34,7 +34,10 @@ class Model:
     """The law of the response."""
 
     family: str = "gaussian"
-    """The kind of response, such as gaussian, binomial or poisson."""
+    """gaussian, binomial, poisson, negative-binomial, gamma, ordinal, cox, conditional-logistic."""
+
+    link: str | None = None
+    """For binomial data: logit, which is the default, probit or cloglog."""
 
     weights: Column | None = None
     """Precision weights of a linear model: a column's name or, in Python, values."""
@@ -43,13 +46,13 @@ class Model:
     """An offset, besides any offset(...) in the formula, given as weights are."""
 
     event: Label | None = None
-    """The label of a binary response that counts as a success."""
+    """The label of a binary response that counts as a success, or of an event in Surv()."""
 
     frequencies: Column | None = None
     """How many cases each row stands for, given as weights are."""
 
     dispersion: float | None = None
-    """The extra variance, alpha, of counts or grouped trials; by default it is estimated."""
+    """alpha, in the variance of counts, grouped trials or gamma values; by default estimated."""
 
     sample_size: float | Literal["rows"] | None = None
     """N in the prior, outside linear models: a number or rows; by default the trials or events."""

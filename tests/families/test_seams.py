@@ -36,7 +36,7 @@ class Exponential(Family):
 
     name, title, ratio = "exponential", "Exponential", "mean"
     assumptions = "independent waiting times"
-    instead_of_weights, takes_offset = "no weights", False
+    instead_of_weights = "no weights"
 
     def likelihood(self, x, response):
         y, never = response.y, np.zeros(len(response.y), bool)

@@ -67,16 +67,28 @@ def log1p_parts(e: float) -> tuple[float, float]:
 
 
 @compiled(inline="never")
-def combine(x: Floats, columns: Ints, beta: Floats, out: Floats) -> None:
-    """out = X beta, where X holds the rows `columns` of x, and the first is all ones."""
+def exponentiate(values: Floats) -> None:
+    for i in range(len(values)):
+        values[i] = exp(values[i])
+
+
+@compiled(inline="never")
+def add_columns(x: Floats, columns: Ints, beta: Floats, out: Floats) -> None:
+    """out += X beta, where X holds the rows `columns` of x."""
     last = len(columns) - 1
-    for i in range(len(out)):
-        out[i] = beta[0]
-    for j in range(1, last + 1, 2):
+    for j in range(0, last + 1, 2):
         first, second = x[columns[j]], x[columns[min(j + 1, last)]]
         one, other = beta[j], beta[j + 1] if j < last else 0.0
         for i in range(len(out)):
             out[i] += one * first[i] + other * second[i]
+
+
+@compiled(inline="never")
+def combine(x: Floats, columns: Ints, beta: Floats, out: Floats) -> None:
+    """out = X beta, where the first of the columns is all ones."""
+    for i in range(len(out)):
+        out[i] = beta[0]
+    add_columns(x, columns[1:], beta[1:], out)
 
 
 @compiled(inline="never", reassociate=True)
@@ -101,16 +113,20 @@ def spread(values: Floats, weights: Floats, centre: float) -> float:
     return value
 
 
-@compiled(inline="never", reassociate=True)
+@compiled(inline="never")
 def cross_products(x: Floats, columns: Ints, v: Floats, out: Floats) -> None:
-    """The lower triangle of X' diag(v) X, in tiles of 2 by 4 that stay in registers.
-
-    `out` needs three spare rows and columns.
-    """
+    """The lower triangle of X' diag(v) X. `out` needs three spare rows and columns."""
     last = len(columns) - 1
     for j in range(last + 2):
         for k in range(j + 4):
             out[j, min(k, last + 3)] = 0.0
+    add_cross_products(x, columns, v, out)
+
+
+@compiled(inline="never", reassociate=True)
+def add_cross_products(x: Floats, columns: Ints, v: Floats, out: Floats) -> None:
+    """Add them to `out`, in tiles of 2 by 4 that stay in registers."""
+    last = len(columns) - 1
     for start in range(0, len(v), _ROWS_IN_CACHE):
         rows = slice(start, start + _ROWS_IN_CACHE)
         weight = v[rows]

@@ -15,7 +15,7 @@ from pepbayes.core.arrays import Bools, Floats
 from pepbayes.core.checks import picked
 from pepbayes.design.design import Design
 from pepbayes.design.encoder import Encoder
-from pepbayes.design.response import ResponseEncoder, complete_rows, unexposed
+from pepbayes.design.response import ResponseEncoder, complete_rows, fit_strata, unexposed
 from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
 from pepbayes.families.base import Family, Response, fit_numbers
 from pepbayes.families.events import event_note
@@ -53,14 +53,17 @@ def build_design(formula: str, data: Any, family: str = Model.family, **options:
 def build_designs(formulas: Sequence[str], data: Any, model: Model, space: Space) -> list[Design]:
     """A design for each formula, all on the rows that are complete for every one."""
     weights, offset = model.weights, model.offset
-    family = families.resolve(model.family)
+    family = families.resolve(model.family, model.link)
     parsed = [Formula.parse(text) for text in formulas]
     if weights is not None and (advice := family.instead_of_weights):
         raise OptionError(
             f"weights apply only to linear models. In a {family.name} one, use {advice}."
         )
-    if not family.takes_offset and (offset is not None or any(each.offsets for each in parsed)):
-        raise FormulaError(f"An offset is not supported in a {family.name} model.")
+    if not family.has_strata and any(formula.strata for formula in parsed):
+        raise FormulaError(
+            "strata() is for the families 'cox' and 'conditional-logistic'. In a "
+            f"{family.name} model, write the factor as a term and keep it."
+        )
     table = Table(data)
     if not len(table):
         raise DataError("The data have no rows.")
@@ -78,7 +81,8 @@ def build_designs(formulas: Sequence[str], data: Any, model: Model, space: Space
     used = [*named.values()]
     for formula, products in zip(parsed, terms, strict=True):
         used += [*formula.response, *(each for term in products for each in term), *formula.offsets]
-    rows = _complete_rows(table, variables_of(used), arrays, notes)
+    strata = [each for formula in parsed for each in formula.strata]
+    rows = _complete_rows(table, variables_of([*used, *strata]), arrays, notes)
     check_columns(used, rows, notes)
     rows = _informative_rows(parsed[0], request, _weighed_rows(request, rows, notes), notes)
     rows = _cases(request, rows, notes)
@@ -133,7 +137,8 @@ class _Request:
 
 
 def _terms(formula: Formula, table: Table, request: _Request) -> list[Product]:
-    others = variables_of([*formula.response, *formula.offsets, *request.named.values()])
+    beside = *formula.response, *formula.offsets, *formula.strata, *request.named.values()
+    others = variables_of(beside)
     table.require([*formula.columns, *others])
     terms = formula.terms([name for name in table.names if name not in others])
     used = [each for term in terms for each in term]
@@ -225,7 +230,7 @@ def _informative_rows(formula: Formula, request: _Request, rows: Rows, notes: li
     def read() -> Response:
         return family.read(family.fit_response(formula, request.event, rows), rows)
 
-    if len(formula.response) > 1:
+    if formula.response_form and family.has_trials:
         return _without(rows, read().trials == 0, "no trials", notes)
     if not family.has_exposure:
         return rows
@@ -255,8 +260,8 @@ def _design(
 ) -> Design:
     family, name = request.family, formula.response_name
     parts = family.fit_response(formula, request.event, rows)
-    if levels := parts[0].levels:
-        notes.append(event_note(formula.response[0], levels, request.event, rows))
+    if family.has_event and (levels := parts[0].levels):
+        notes.append(event_note(parts[0].expression, levels, request.event, rows))
 
     expressions = _offsets(formula, request)
     if len(set(expressions)) < len(expressions):
@@ -264,14 +269,18 @@ def _design(
     offsets = tuple(fit_numbers(expression, rows) for expression in expressions)
     weights = fit_numbers(request.named["weights"], rows) if "weights" in request.named else None
     arrays = "weights" in request.arrays, "offset" in request.arrays
-    left = ResponseEncoder(name, family, parts, offsets, weights, *arrays)
+    family = family.fitted_to(parts, bool(offsets) or arrays[1])
+    strata = fit_strata(formula.strata, family.most_strata, rows)
+    left = ResponseEncoder(name, family, parts, offsets, weights, *arrays, strata)
     response = left.read(rows, request.arrays)
+    family.check(response, rows)
+    notes += family.remarks(parts, response)
     notes += filter(None, [family.advice(response, [each.name for each in expressions])])
     if reason := family.constant(response):
         raise DataError(f"The response {name!r} {reason}.")
 
     # A row of counts stands for many observations, so a named factor may have a level for each.
-    counts = family.has_exposure or len(parts) > 1
+    counts = family.has_exposure or (family.has_trials and len(parts) > 1)
     blocks = tuple(fit_blocks(products, rows, notes, set(formula.tokens) if counts else ()))
     terms, columns = describe_blocks(blocks)
     check_design_size(len(rows), len(columns))

@@ -42,7 +42,7 @@ class Encoder:
     def variables(self) -> list[str]:
         """The data columns that the predictors and the offset need."""
         factors = (factor for block in self.blocks for factor in block.factors)
-        return _variables([*factors, *self.response.offsets])
+        return _variables([*factors, *self.response.for_predictions])
 
     def encode(
         self,
@@ -66,19 +66,22 @@ class Encoder:
             )
         table = Table(new)
         blocks = self.blocks if terms is None else [self.blocks[at] for at in terms]
-        needed = [*(factor for block in blocks for factor in block.factors), *left.offsets]
-        rows = _complete_rows(table, _variables([*needed, *left.parts * response]))
+        needed = [*(factor for block in blocks for factor in block.factors), *left.for_predictions]
+        rows = _complete_rows(table, _variables([*needed, *(*left.parts, *left.strata) * response]))
         if family.has_exposure and (empty := unexposed(left.offsets, rows)).any():
             if response:  # events without exposure stay, to be refused
                 empty &= family.read(left.parts, rows).y == 0
             rows = Rows(table, rows.positions[~empty])
-        y = family.read(left.parts, rows).y if response else np.full(len(rows), np.nan)
-        known = {"offset": _spread(left.offset(rows, {}), rows, 0.0)}
+        seen = family.read(left.parts, rows) if response else Response.of(np.full(len(rows), np.nan))
+        given = {"offset": left.offset(rows, {}), "start": seen.start, "stop": seen.stop}
+        if response or any(factor.levels for factor in left.strata):
+            given["stratum"] = left.stratum(rows)
+        known = {name: _spread(values, rows, 0.0) for name, values in given.items()}
         for name, values in (("weights", self._weights(table)), ("trials", self._trials(table))):
             known[name] = _spread(values[rows.positions], rows, 1.0)
         return NewRows(
             _spread(fill_blocks(self.blocks, rows, terms), rows, 0.0),
-            Response.of(_spread(y, rows, 0.0), **known),
+            Response.of(_spread(seen.y, rows, 0.0), **known),
             table.index,
             _spread(np.ones(len(rows), bool), rows, False),
         )
@@ -94,7 +97,7 @@ class Encoder:
     def _trials(self, table: Table) -> Floats:
         """Those that the columns in cbind give, and 1 if the new rows lack the columns."""
         left, names = self.response, _variables(self.response.parts)
-        if len(left.parts) > 1:
+        if len(left.parts) > 1 and left.family.has_trials:
             table = self._trials_without_successes(table) or table
             if all(name in table for name in names):
                 rows = _complete_rows(table, names)

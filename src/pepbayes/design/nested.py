@@ -71,7 +71,10 @@ def nested_design(
 
 def _check_same_response(large: Design, small: Design) -> None:
     one, other = large.response, small.response
-    if not (np.array_equal(one.y, other.y) and np.array_equal(one.trials, other.trials)):
+    if set(large.encoder.response.strata_names) != set(small.encoder.response.strata_names):
+        raise FormulaError("The models have different strata. Write the same in both.")
+    parts = ("y", "trials", "start", "stop")
+    if not all(np.array_equal(getattr(one, name), getattr(other, name)) for name in parts):
         raise FormulaError(
             f"The models have different responses, {large.encoder.response.name!r} and "
             f"{small.encoder.response.name!r}."

@@ -12,8 +12,9 @@ from pepbayes.core.arrays import Bools, Floats
 from pepbayes.errors import DataError
 from pepbayes.families.base import Family, Response
 from pepbayes.formula.expressions import Expression
-from pepbayes.formula.factors import Factor
-from pepbayes.io.table import Level, Rows, Table
+from pepbayes.formula.factors import Factor, refuse_lookalikes
+from pepbayes.formula.transforms import State
+from pepbayes.io.table import Level, Rows, Table, as_labels
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,20 @@ class ResponseEncoder:
     weights: Factor | None  # the column of precision weights
     array_weights: bool  # weights came as an array, which new rows cannot supply
     array_offset: bool
+    strata: tuple[Factor, ...] = ()  # with levels only if predictions need them
 
     @property
     def event(self) -> Level | None:
-        return levels[1] if (levels := self.parts[0].levels) else None
+        return levels[1] if (levels := self.parts[0].levels) and self.family.has_event else None
+
+    @property
+    def strata_names(self) -> list[str]:
+        return [factor.expression.name for factor in self.strata]
+
+    @property
+    def for_predictions(self) -> list[Factor]:
+        """What new rows need beside their terms."""
+        return [*self.offsets, *(factor for factor in self.strata if factor.levels)]
 
     def read(self, rows: Rows, arrays: Mapping[str, Floats]) -> Response:
         """All of it, checked."""
@@ -39,7 +50,19 @@ class ResponseEncoder:
             response = replace(response, offset=self.offset(rows, arrays))
         if self.weights or self.array_weights:
             response = replace(response, weights=self.precision(rows, arrays))
-        return response
+        return replace(response, stratum=self.stratum(rows)) if self.strata else response
+
+    def stratum(self, rows: Rows) -> Floats:
+        """A number for each combination of levels. Without levels, it holds among these rows."""
+        code = np.zeros(len(rows))
+        for factor in self.strata:
+            if factor.levels:
+                code = code * len(factor.levels) + factor.values(rows)
+            else:
+                labels = as_labels(factor.expression.evaluate(rows, factor.states))
+                combined = code * len(labels.levels) + labels.codes
+                code = np.unique(combined, return_inverse=True)[1].astype(float)
+        return code
 
     def offset(self, rows: Rows, arrays: Mapping[str, Floats]) -> Floats:
         """The sum of all offsets."""
@@ -65,6 +88,21 @@ class ResponseEncoder:
                 f"{weights[np.argmax(bad)]:g}."
             )
         return np.array(weights)
+
+
+def fit_strata(expressions: Iterable[Expression], most: int, rows: Rows) -> tuple[Factor, ...]:
+    """Levels are kept only up to `most` strata: beyond that they may identify rows."""
+    factors, codes = [], []
+    for expression in expressions:
+        states: list[State] = []
+        labels = as_labels(expression.evaluate(rows, states))
+        if len(labels.levels) == 1:
+            raise DataError(f"The strata {expression.name!r} are all one. Leave them out.")
+        refuse_lookalikes(expression, labels.levels[:most])
+        factors.append(Factor(expression, states, levels=labels.levels))
+        codes.append(labels.codes)
+    few = not codes or np.unique(codes, axis=1).shape[1] <= most
+    return tuple(factor if few else replace(factor, levels=None) for factor in factors)
 
 
 def complete_rows(table: Table, missing: Iterable[Bools]) -> Rows:

@@ -29,6 +29,8 @@ def encoder_to_dict(encoder: Encoder) -> dict[str, Any]:
         "version": VERSION,
         "formula": encoder.formula,
         "family": response.family.name,
+        "link": response.family.link,
+        "strata": [_save_factor(factor) for factor in response.strata],
         "response_name": response.name,
         "response": [_save_factor(part) for part in response.parts],
         "terms": [_save_block(block) for block in encoder.blocks],
@@ -45,20 +47,23 @@ def encoder_fields(saved: Any) -> dict[str, Any]:
         version = _typed(_typed(saved, dict)["version"], int)
         _require(1 <= version <= VERSION, f"its version is {version}; upgrade pepbayes to read it")
         if version == 1:
-            saved = from_version_1(saved)
+            saved = from_version_1(saved) | {"link": None, "strata": []}
         parts = tuple(map(_load_factor, _typed(saved["response"], list)))
         offsets = tuple(map(_load_factor, _typed(saved["offsets"], list)))
         weights = None if saved["weights"] is None else _load_factor(saved["weights"])
-        family = families.resolve(saved["family"])
+        family = families.resolve(saved["family"], saved["link"])
         _require(family.accepts(parts), "wrong response")
         numbers = [*offsets, *filter(None, [weights])]
         _require(not any(factor.levels for factor in numbers), "wrong offset or weights")
         _require(not any(factor.basis for factor in [*parts, *numbers]), "a misplaced basis")
         name = _typed(saved["response_name"], str)
         arrays = _typed(saved["array_weights"], bool), _typed(saved["array_offset"], bool)
+        strata = tuple(map(_load_factor, _typed(saved["strata"], list)))
+        _require(family.has_strata or not strata, "wrong strata")
+        family = family.fitted_to(parts, bool(offsets) or arrays[1])
         return {
             "formula": _typed(saved["formula"], str),
-            "response": ResponseEncoder(name, family, parts, offsets, weights, *arrays),
+            "response": ResponseEncoder(name, family, parts, offsets, weights, *arrays, strata),
             "blocks": tuple(map(_load_block, _typed(saved["terms"], list))),
         }
     except (KeyError, ValueError, OverflowError) as error:

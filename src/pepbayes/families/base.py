@@ -5,11 +5,12 @@ Throughout, a row's mean is its *size* (trials, exposure, or else 1) times its *
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from pepbayes.core.arrays import Floats, Ints
@@ -22,22 +23,27 @@ from pepbayes.formula.transforms import State
 from pepbayes.io.table import Labels, Level, Rows, number_in
 
 TAILS = np.array([[0.025], [0.975]])
+ABSENT = {"offset": 0.0, "weights": 1.0, "trials": 1.0, "start": -np.inf, "stop": 0.0, "stratum": 0.0}
+_FORMS = {"cbind": "binomial", "Surv": "cox"}
 
 
 @dataclass(frozen=True)
 class Response:
     """All that is known of each row but its predictors. In new rows, NaN stands for not known."""
 
-    y: Floats  # measurements, successes or counts
+    y: Floats  # measurements, successes, counts, classes or events
     offset: Floats  # added to the linear predictor
     weights: Floats  # precision weights
     trials: Floats
+    start: Floats  # a row is at risk after this time
+    stop: Floats  # and up to this
+    stratum: Floats
 
     @staticmethod
     def of(y: Floats, **given: Floats) -> Response:
-        """With no offset, weights or trials but those given. The defaults take no memory."""
-        zeros, ones = np.broadcast_to(0.0, y.shape), np.broadcast_to(1.0, y.shape)
-        return Response(y, **{"offset": zeros, "weights": ones, "trials": ones} | given)
+        """With the `ABSENT` values of all that is not given. Those take no memory."""
+        absent = {name: np.broadcast_to(value, y.shape) for name, value in ABSENT.items()}
+        return Response(y, **absent | given)
 
     def __getitem__(self, rows: Any) -> Response:
         return Response(**{name: values[rows] for name, values in vars(self).items()})
@@ -48,12 +54,18 @@ class Family:
     """The defaults here suit a response that is one column of numbers."""
 
     dispersion: float = 0.0  # alpha
+    # For predictions: `CoefficientPosterior.nuisance`, and which of the `outcomes` the rate is.
+    nuisance: Mapping[str, Floats] = field(default_factory=dict, repr=False, compare=False)
+    at: Any = None
 
     name: ClassVar[str]
+    link: ClassVar[str | None] = None  # where there is a choice
     title: ClassVar[str]  # as in "Logistic regression"
     assumptions: ClassVar[str]
     ratio: ClassVar[str | None] = None  # what exp(slope) multiplies, such as "odds"
     unit: ClassVar[str] = "row"  # what a unit-information prior is worth
+    separation: ClassVar[str] = "separation"  # the name for an estimate that is infinite
+    outcome_name: ClassVar[str | None] = None  # what its several `outcomes` are, such as "class"
     extremes: ClassVar[str] = "outcomes"  # what a separating term predicts perfectly
     instead_of_weights: ClassVar[str | None] = None  # None if it takes precision weights
     published_prior: ClassVar[str] = "cr-pep"  # the PEP prior of the source texts
@@ -63,28 +75,57 @@ class Family:
     canonical: ClassVar[bool] = False  # has imaginary data, and Li and Clyde's approximation
     has_trials: ClassVar[bool] = False  # its response is two labels, or successes and failures
     has_exposure: ClassVar[bool] = False  # exp(offset) is a row's size
-    takes_offset: ClassVar[bool] = True
+    has_event: ClassVar[bool] = False  # a first part with levels is (other, event)
+    has_intercept: ClassVar[bool] = True
+    has_strata: ClassVar[bool] = False
+    most_strata: ClassVar[int] = 0  # of which predictions keep track
+    relative: ClassVar[bool] = False  # only ratios of its rates have a meaning
+    response_form: ClassVar[str | None] = None  # the call that may be its response
+    always_dispersed: ClassVar[bool] = False  # its dispersion needs no evidence
+    dispersion_is_scale: ClassVar[bool] = False  # l is proportional to 1 / alpha
     least_rows: ClassVar[int] = 2
     most_dispersion: ClassVar[float] = 0.0  # 0 if it has none
     least_g: ClassVar[float] = 2.0  # of a wide stage, against the deviance of thin cells
 
+    @property
+    def described(self) -> str:
+        """As in "This prior does not exist for ..."."""
+        return f"{self.name} data"
+
     # The response
+
+    def check_form(self, formula: Formula, event: Any) -> None:
+        """Refuse another family's response, and any `event`."""
+        if (form := formula.response_form) and form != self.response_form:
+            raise FormulaError(
+                f"The response {formula.response_name} needs family={_FORMS[form]!r}."
+            )
+        if event is not None:
+            raise OptionError("event applies only to a response with two labels.")
 
     def fit_response(self, formula: Formula, event: Any, rows: Rows) -> tuple[Factor, ...]:
         """Learn how to read each part of the formula's left side."""
-        if len(formula.response) > 1 and not self.has_trials:
-            raise FormulaError(f"The response {formula.response_name} needs family='binomial'.")
-        if event is not None:
-            raise OptionError("event applies only to a binomial response with two labels.")
+        self.check_form(formula, event)
         return tuple(fit_numbers(part, rows) for part in formula.response)
 
     def accepts(self, parts: tuple[Factor, ...]) -> bool:
         """Whether `fit_response` could have given these parts, which come from a file."""
         return len(parts) == 1 and not parts[0].levels
 
+    def fitted_to(self, parts: tuple[Factor, ...], has_offset: bool) -> Family:
+        """The family with all that it must know of one formula."""
+        return self
+
     def read(self, parts: tuple[Factor, ...], rows: Rows) -> Response:
         """The checked values and trials of some rows."""
         return Response.of(np.array(parts[0].values(rows), float))
+
+    def check(self, response: Response, rows: Rows) -> None:
+        """Refuse rows that cannot be fitted together."""
+
+    def remarks(self, parts: tuple[Factor, ...], response: Response) -> list[str]:
+        """Notes on how the response was taken."""
+        return []
 
     def constant(self, response: Response) -> str | None:
         """What follows "The response 'y'" in the refusal, if there is nothing to explain."""
@@ -102,9 +143,33 @@ class Family:
 
     # The likelihood
 
+    @property
+    def nuisance_names(self) -> list[str]:
+        """The parameters that stand in place of an intercept. Each is minus an intercept."""
+        return []
+
+    @property
+    def n_nuisance(self) -> int:
+        """The parameters of the null model."""
+        return self.has_intercept + len(self.nuisance_names)
+
     def likelihood(self, x: Floats, response: Response) -> Any:
-        """What kernels fit: see `families.likelihood`. x has the shape (1 + columns, rows)."""
+        """What kernels fit: see `families.likelihood`. x starts with `n_nuisance` rows of ones."""
         raise NotImplementedError
+
+    def working_response(self, response: Response) -> Floats:
+        """For the linear model that gives the columns' ranks and correlations."""
+        return response.y / self.size(response)
+
+    def compared_within(self, response: Response) -> Ints | None:
+        """Each row's group, if rows are only compared within groups; -1 if it adds nothing."""
+        return None
+
+    def review(
+        self, likelihood: Any, response: Response, beta: Floats, terms: Mapping[str, Ints]
+    ) -> list[str]:
+        """Notes on assumptions that a fit contradicts. `terms` has each one's rows of x."""
+        return []
 
     def sample_size(self, response: Response) -> float:
         """N in the priors."""
@@ -134,9 +199,29 @@ class Family:
 
     # Predictions. The linear predictor eta lacks the offset, and has the shape (rows, draws).
 
+    def baseline(
+        self, response: Response, etas: Iterable[Floats], random: np.random.Generator
+    ) -> dict[str, Floats]:
+        """Any `nuisance` that the likelihood leaves out, from draws of the fitted rows' eta."""
+        return {}
+
+    def given(self, nuisance: Mapping[str, Floats]) -> Family:
+        """The family that predicts with a posterior's nuisance parameters."""
+        return replace(self, nuisance=nuisance)
+
+    def outcomes(self, times: ArrayLike | None) -> dict[Any, Family]:
+        """By label, a family whose rate is each thing to predict, such as a class's chance."""
+        if times is not None:
+            raise OptionError(f"times does not apply to a {self.name} fit.")
+        return {None: self}
+
     def rate(self, eta: Floats, response: Response) -> Floats:
         """The inverse link."""
         raise NotImplementedError
+
+    def expected(self, rate: Floats, response: Response) -> Floats:
+        """What to compare each row's y with, given the mean rates of all rows."""
+        return rate
 
     def inflation(self, rate: Floats, response: Response) -> Floats | float:
         """f: what the dispersion multiplies the variance by."""

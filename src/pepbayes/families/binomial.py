@@ -6,7 +6,7 @@ new count is beta-binomial.
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -28,21 +28,28 @@ from pepbayes.io.table import Level, Rows, as_labels
 class Binomial(Family):
     """A binary response is a factor whose levels are (other, event)."""
 
-    name, title, ratio, unit = "binomial", "Logistic", "odds", "trial"
+    name, title, unit = "binomial", "Logistic", "trial"
+    ratio: ClassVar[str | None] = "odds"
     assumptions = "independent trials, and log odds that are linear in the columns"
     instead_of_weights = "cbind(successes, failures)"
     published_prior = "dr-pep"
     compared_priors = ("dr-pep", "cr-pep", "dr-pep-hyper-delta", "dr-pep-hyper-delta-n", "bic")
-    canonical, has_trials, takes_offset = True, True, False
+    canonical = has_trials = has_event = True
+    link, response_form = "logit", "cbind"
     most_dispersion = 1.0
 
     def fit_response(self, formula: Formula, event: Any, rows: Rows) -> tuple[Factor, ...]:
-        if len(formula.response) == 1:
-            return (_fit_binary(formula.response[0], event, rows),)
+        if not formula.response_form:
+            return (fit_binary(formula.response[0], event, rows),)
         return super().fit_response(formula, event, rows)
 
     def accepts(self, parts: tuple[Factor, ...]) -> bool:
         return [len(part.levels or ()) for part in parts] in ([2], [0, 0])
+
+    def fitted_to(self, parts: tuple[Factor, ...], has_offset: bool) -> Family:
+        from pepbayes.families.links import OffsetLogit
+
+        return OffsetLogit() if has_offset and self.canonical else self
 
     def read(self, parts: tuple[Factor, ...], rows: Rows) -> Response:
         if len(parts) == 1:
@@ -79,13 +86,17 @@ class Binomial(Family):
         return min(len(response.y), int(response.trials.sum()) - 1)
 
     def rate(self, eta: Floats, response: Response) -> Floats:
-        return special.expit(eta)
+        return special.expit(eta + response.offset)
 
     def inflation(self, rate: Floats, response: Response) -> Floats:
         return 1 + self.dispersion * (response.trials - 1)
 
     def variance(self, rate: Floats, response: Response) -> Floats:
         return rate * (1 - rate) * self.inflation(rate, response)
+
+    def log_chances(self, eta: Floats) -> tuple[Floats, Floats]:
+        """Of a success and of a failure. Here eta includes the offset."""
+        return special.log_expit(eta), special.log_expit(-eta)
 
     def _beta_law(self, rate: Floats) -> tuple[Floats, Floats]:
         """Of a row's own probability, under the dispersion."""
@@ -98,7 +109,8 @@ class Binomial(Family):
         if self.dispersion:
             a, b = self._beta_law(self.rate(eta, response))
             return log_choose + special.betaln(a + y, b + m - y) - special.betaln(a, b)
-        return log_choose + y * eta - m * np.logaddexp(0, eta)
+        success, failure = self.log_chances(eta + response.offset)
+        return log_choose + y * success + (m - y) * failure
 
     def cdf(self, count: Floats, rate: Floats, response: Response) -> Floats:
         rest = response.trials - count
@@ -154,7 +166,8 @@ def _row_terms(law: Logit, work: Work) -> tuple[float, float]:
     return canonical_terms(law.y, work.spare[0], work.spare[1], work)
 
 
-def _fit_binary(expression: Expression, event: Any, rows: Rows) -> Factor:
+def fit_binary(expression: Expression, event: Any, rows: Rows) -> Factor:
+    """A response with two labels, as the levels (other, event)."""
     states: list[State] = []
     name, column = expression.name, expression.evaluate(rows, states)
     if isinstance(column, np.ndarray) and column.ndim > 1:

@@ -16,8 +16,8 @@ import numpy as np
 
 from pepbayes.core import vectorised
 from pepbayes.core.arrays import Bools, Floats, Ints
-from pepbayes.core.cholesky import cholesky
-from pepbayes.core.jit import compiled, implements
+from pepbayes.core.cholesky import cholesky, solve_lower, solve_transposed
+from pepbayes.core.jit import compiled, dot, implements, kernel
 
 CELLS = 128
 
@@ -37,17 +37,17 @@ class Work(NamedTuple):
     spare: Floats  # (4, rows)
     z: Floats  # a response, for rules that fit several
     cells: Floats  # for a rule's own sums
+    own: Floats  # for the likelihood: (most + 8, its `room`, if it has that field)
 
 
-def work_space(x: Floats, most: int) -> Work:
+def work_space(x: Floats, most: int, likelihood: Any = None) -> Work:
     """For models of up to `most` parameters. x has the shape (all parameters, rows)."""
     parameters, rows = x.shape
     (beta, step, gradient, origin), by_row = np.zeros((4, most)), np.zeros((8, rows))
     factor, guesses = np.zeros((most + 3, most + 3)), np.zeros((2, parameters))
     eta, u, v, z = by_row[:4]
-    return Work(
-        beta, step, gradient, factor, origin, guesses, eta, u, v, by_row[4:], z, np.zeros(CELLS)
-    )
+    rest = by_row[4:], z, np.zeros(CELLS), np.zeros((most + 8, getattr(likelihood, "room", 0)))
+    return Work(beta, step, gradient, factor, origin, guesses, eta, u, v, *rest)
 
 
 def log_likelihood(likelihood: Any, work: Work, columns: Ints) -> tuple[float, float]:
@@ -68,6 +68,48 @@ def null_model(likelihood: Any, work: Work) -> float:
 def is_separated(likelihood: Any, work: Work, columns: Ints, tolerance: float) -> bool:
     """After a fit to that tolerance: whether no finite beta attains the supremum."""
     raise NotImplementedError
+
+
+@compiled(inline="never")
+def newton_step(work: Work, d: int) -> float:
+    """Set step = H^-1 gradient, and return the decrement gradient' step."""
+    for j in range(d):
+        work.step[j] = work.gradient[j]
+    solve_lower(work.factor, d, work.step)
+    decrement = dot(work.step, work.step, d)
+    solve_transposed(work.factor, d, work.step)
+    return decrement
+
+
+@compiled(inline="never")
+def keeps_moving(likelihood: Any, work: Work, columns: Ints) -> bool:
+    """`is_separated` for any likelihood with the field x: l has converged, but eta has not."""
+    d, change = len(columns), work.spare[3]
+    information(likelihood, work, columns)
+    singular, largest, farthest = cholesky(work.factor, d) < d, 0.0, 0.0
+    newton_step(work, d)
+    for i in range(len(change)):
+        change[i] = 0.0
+    vectorised.add_columns(likelihood.x, columns, work.step, change)
+    for i in range(len(change)):
+        largest, farthest = max(largest, abs(change[i])), max(farthest, abs(work.eta[i]))
+    return largest > 0.05 or (singular and farthest > 10)
+
+
+def derivatives(likelihood: Any, columns: Ints, beta: Floats) -> tuple[Floats, Floats]:
+    """U and H at any point, for a likelihood with the field x."""
+    d = len(columns)
+    work = work_space(likelihood.x, d, likelihood)
+    work.beta[:] = beta
+    _evaluate(likelihood, work, columns)
+    lower = np.tril(work.factor[:d, :d])
+    return work.gradient, lower + np.tril(lower, -1).T
+
+
+@kernel
+def _evaluate(likelihood: Any, work: Work, columns: Ints) -> None:
+    log_likelihood(likelihood, work, columns)
+    information(likelihood, work, columns)
 
 
 class RowSum(NamedTuple):

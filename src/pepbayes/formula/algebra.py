@@ -12,7 +12,7 @@ from pepbayes.formula.expressions import Expression, Product, term_name
 from pepbayes.formula.limits import MOST_TERMS, check_term_count
 from pepbayes.formula.syntax import Node
 
-Operand: TypeAlias = Expression | str  # a factor, ".", "1" or "offset"
+Operand: TypeAlias = Expression | str  # a factor, ".", "1", "offset" or "strata"
 _Term: TypeAlias = tuple[int, ...]  # factors, numbered in order of first appearance
 _Terms: TypeAlias = dict[_Term, _Term]  # an ordered set: from sorted factors to those written
 POWERS = ("^", "**")
@@ -131,7 +131,7 @@ class _Expansion:
         return terms
 
     def leaf(self, operand: Operand, added: bool) -> _Terms:
-        if operand in ("1", "offset") and not added:
+        if operand in ("1", "offset", "strata") and not added:
             raise FormulaError(
                 f"'{operand}' can only be added: it cannot be subtracted or be in an interaction."
             )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -20,8 +21,10 @@ class Formula:
 
     text: str
     response_name: str
-    response: tuple[Expression, ...]  # one, or the successes and failures of cbind
+    response_form: str | None  # "cbind" or "Surv"
+    response: tuple[Expression, ...]  # one; successes and failures; or stop, status and any start
     offsets: tuple[Expression, ...]
+    strata: tuple[Expression, ...]
     tree: Node = field(compare=False, repr=False)  # the right-hand side
     operands: dict[int, Operand] = field(compare=False, repr=False)  # by position in the text
 
@@ -33,22 +36,25 @@ class Formula:
             )
         left, right = _sides(text)
         response = _response(left, text)
-        name = response[0].name if len(response) == 1 else _source(left, text)
+        form = left.symbol if len(response) > 1 else None
+        name = _source(left, text) if form else response[0].name
         leaves = list(_leaves(right))
         operands = {leaf.start: _operand(leaf, text) for leaf in leaves}
         offsets = [_offset(leaf, text) for leaf in leaves if _calls("offset", leaf)]
-        return Formula(text, name, response, tuple(offsets), right, operands)
+        parts = (part for leaf in leaves if _calls("strata", leaf) for part in leaf.parts)
+        strata = dict.fromkeys(Expression.parse(_source(part, text)) for part in parts)
+        return Formula(text, name, form, response, tuple(offsets), tuple(strata), right, operands)
 
     @property
     def tokens(self) -> tuple[Operand, ...]:
-        """The operands of the right-hand side, in order; an offset stands as "offset"."""
+        """The operands of the right-hand side, in order; "offset" and "strata" stand for those."""
         return tuple(self.operands.values())
 
     @property
     def columns(self) -> list[str]:
         """The columns that the formula names, in order."""
         named = (token for token in self.tokens if isinstance(token, Expression))
-        return variables_of([*self.response, *named, *self.offsets])
+        return variables_of([*self.response, *named, *self.offsets, *self.strata])
 
     def terms(self, dot: Sequence[str]) -> list[Product]:
         """The terms, lower orders first, with `.` standing for the columns `dot`."""
@@ -91,11 +97,32 @@ def _response(node: Node, text: str) -> tuple[Expression, ...]:
             f"The response {source!r} must be one column or call. Put a calculation inside I(), "
             "and a name with spaces or signs between backticks."
         )
+    if _calls("Surv", node):
+        return _times(node, text)
     if not _calls("cbind", node):
         return (Expression.parse(source),)
     if len(node.parts) != 2:
         raise FormulaError(f"cbind takes the successes and the failures, unlike {source!r}.")
     return tuple(Expression.parse(_source(part, text)) for part in node.parts)
+
+
+def _times(node: Node, text: str) -> tuple[Expression, ...]:
+    """The arguments of Surv, named as in R or not, in the order of `Formula.response`."""
+    named, unnamed = {}, []
+    for part in node.parts:
+        if found := re.fullmatch(r"(?s)(\w+)\s*=(?!=)(.*)", source := _source(part, text)):
+            named[found[1]] = found[2].strip()
+        else:
+            unnamed.append(source)
+    names = ["time", "time2", "event"] if len(node.parts) > 2 else ["time", "event"]
+    named |= zip([name for name in names if name not in named], unnamed, strict=False)
+    if sorted(named) != sorted(names) or len(named) != len(node.parts):
+        raise FormulaError(
+            "Write Surv(time, status), or Surv(start, stop, status) for delayed entry, unlike "
+            f"{_source(node, text)!r}. Only censoring on the right is supported."
+        )
+    *start, stop, status = (Expression.parse(named[name]) for name in names)
+    return stop, status, *start
 
 
 def _offset(node: Node, text: str) -> Expression:
@@ -124,8 +151,8 @@ def _leaves(tree: Node) -> Iterator[Node]:
 
 def _operand(node: Node, text: str) -> Operand:
     source = _source(node, text)
-    if _calls("offset", node):
-        return "offset"
+    if _calls("offset", node) or (_calls("strata", node) and node.parts):
+        return node.symbol
     if node.kind in ("name", "call"):
         return Expression.parse(source)
     if source in (".", "1"):

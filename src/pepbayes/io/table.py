@@ -45,6 +45,7 @@ class Labels:
     codes: Ints
     levels: list[Level]
     declared: bool = False  # the column's type says "factor", whatever its levels look like
+    ordered: bool = False  # and that they have an order
 
     def used(self) -> Labels:
         """Without the levels that no row has. No code may be missing."""
@@ -285,7 +286,8 @@ def _convert(name: str, values: Any) -> Column:
             return np.asarray(series.values, float)
         return series.to_numpy(float, na_value=np.nan)
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return relabel(series.cat.codes.to_numpy(), series.cat.categories, declared=True)
+        labels = relabel(series.cat.codes.to_numpy(), series.cat.categories, declared=True)
+        return replace(labels, ordered=bool(series.cat.ordered))
     if kind == "c":
         raise DataError(f"{name!r} holds complex numbers, which cannot be analysed.")
     try:

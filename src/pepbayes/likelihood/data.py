@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -27,7 +28,7 @@ class Data(NamedTuple):
 
     likelihood: Any
     tolerance: float  # of a maximum likelihood fit
-    x: Floats  # (1 + columns, rows): ones, the kept columns, then the free ones term by term
+    x: Floats  # a row of ones for each nuisance parameter, the kept columns, then the free ones
     w: Floats  # each row's size
     N: float  # the sample size
     term_start: Ints  # free term j holds x[term_start[j]:term_start[j + 1]]
@@ -45,13 +46,18 @@ class Units(NamedTuple):
     offset: float  # what was taken from every row's offset
     row: Ints  # of x, for each row of the design
 
+    @property
+    def n_nuisance(self) -> int:
+        return int((self.position == 0).sum())
+
 
 class Standardised(NamedTuple):
     """All that does not depend on the prior, the dispersion or the sample size."""
 
     x: Floats
     units: Units
-    statistics: SufficientStatistics  # in the design's units
+    statistics: SufficientStatistics  # in the design's units, within any strata
+    overall: SufficientStatistics  # and without regard to strata
     spread: Floats  # of each row of x that has outlying values; infinite for the others
     reach: float
 
@@ -69,8 +75,8 @@ class Standardised(NamedTuple):
     ) -> Data:
         """For the design's `response`, and each free term's stage."""
         pooled, layout = self.pooled(family, response), Layout.of(self.statistics, space, stage)
-        w, tolerance = family.size(pooled), max(1e-8, 1e-12 * float(np.abs(pooled.y).sum()))
-        term_start = space.reference_width + space.column_start
+        w, tolerance = family.size(pooled), max(1e-8, 1e-12 * family.sample_size(pooled))
+        term_start = family.n_nuisance + len(space.kept_columns) + space.column_start
         likelihood = family.likelihood(self.x, pooled)
         return Data(
             likelihood, tolerance, self.x, w, N, term_start, layout, self.reach, self.near(w, N)
@@ -102,11 +108,16 @@ def standardise(design: Design, space: ModelSpace) -> Standardised:
         raise too_far()
 
     slopes, k0 = np.arange(1, len(x)), space.reference_width
-    statistics = SufficientStatistics.of(x.T, response.y / w, w, slopes, k0)
+    working = family.working_response(response)
+    statistics = overall = SufficientStatistics.of(x.T, working, w, slopes, k0)
+    if (group := family.compared_within(response)) is not None:
+        statistics = SufficientStatistics.of(_within(x, group).T, working, w, slopes, k0)
     centre, scale = _rescale(x, w / w.sum(), outlying, median)
-    units = Units(np.append(0, 1 + order), centre, scale, shift, row)
-    spread = np.where(reach > OUTLYING, spread / scale, np.inf)
-    found = Standardised(x, units, statistics, spread, float(reach[outlying].max(initial=0)))
+    own = np.append(np.zeros(family.n_nuisance, np.int64), slopes)  # the ones, once for each
+    units = Units(np.append(0, 1 + order)[own], centre[own], scale[own], shift, row)
+    spread = np.where(reach > OUTLYING, spread / scale, np.inf)[own]
+    rest = statistics, overall, spread, float(reach[outlying].max(initial=0))
+    found = Standardised(x if family.has_intercept else x[own], units, *rest)
     # Far values in one row make their columns look alike.
     if (
         len(outlying)
@@ -119,10 +130,18 @@ def standardise(design: Design, space: ModelSpace) -> Standardised:
 
 
 def _pooled(response: Response, row: Ints, shift: float) -> Response:
+    if row[-1] == len(row) - 1:  # no two rows are alike
+        return replace(response, offset=response.offset - shift, trials=np.array(response.trials))
     y, trials = (np.bincount(row, values).astype(float) for values in (response.y, response.trials))
     offset = np.empty(len(y))
     offset[row] = response.offset - shift
     return Response.of(y, trials=trials, offset=offset)
+
+
+def _within(x: Floats, group: Ints) -> Floats:
+    """Each row less the first of its group, which leaves exact zeros where a column is constant."""
+    _, first, member = np.unique(group, return_index=True, return_inverse=True)
+    return (x - x[:, first[member]]) * (group >= 0)
 
 
 def _rescale(x: Floats, share: Floats, outlying: Ints, median: Floats) -> tuple[Floats, Floats]:
@@ -175,11 +194,11 @@ def _patterns(columns: Floats) -> tuple[Ints, Ints]:
 
 
 def columns_of(data: Any, model: Ints) -> Ints:
-    """The independent rows of `data.x` that a model holds, after the intercept and kept ones."""
+    """The independent rows of `data.x` that a model holds, after the nuisance and kept ones."""
     k0 = data.term_start[0]
     return np.append(np.arange(k0), k0 + independent_columns_of(data.layout, model))
 
 
 def widths(term_start: Ints, models: Models) -> Ints:
-    """d: the columns of each model, with the intercept and the kept ones."""
+    """d: the columns of each model, with the nuisance parameters and the kept ones."""
     return term_start[0] + column_counts(models, term_start)

@@ -8,7 +8,8 @@ family's weight c_i. With s = c v, and Q an orthonormal basis of the pilot's wei
     T = E(0) / sqrt(2 sum_i s_i^2 (1 - 2 h_i) + 2 |Q' diag(s) Q|^2)
     alpha = (the root of E) * clip(T - 1.5, 0, 1)
 
-The last factor leaves data that show no clear excess as they are.
+The last factor leaves data that show no clear excess as they are. A family that is always
+dispersed takes the root itself.
 """
 
 from __future__ import annotations
@@ -18,6 +19,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pepbayes.errors import DataError
+from pepbayes.families.base import Family
+from pepbayes.io.settings import option
 from pepbayes.core.arrays import Ints
 from pepbayes.design import Design
 from pepbayes.likelihood.data import Standardised, columns_of
@@ -31,6 +35,7 @@ from pepbayes.space.stages import by_width
 _MOST_COLUMNS = 300
 _FEWEST_ROWS_FOR_STEPS = 12
 _RAMP_START = 1.5
+_LEAST_SCALE = 1e-11
 
 
 class Estimate(NamedTuple):
@@ -62,8 +67,10 @@ def estimate(design: Design, standardised: Standardised, space: ModelSpace) -> E
     return found
 
 
-def notes(alpha: float, T: float) -> list[str]:
+def notes(family: Family, alpha: float, T: float) -> list[str]:
     """What the user should know of an estimate."""
+    if family.always_dispersed:
+        return ["The counts vary no more than Poisson counts, so the dispersion is 0."] * (not alpha)
     if np.isnan(T):
         return ["The full model fits every row, so overdispersion cannot be seen. None is assumed."]
     found = (
@@ -113,10 +120,20 @@ class _Pilot:
         return float(c @ u**2 - s @ (1 - h)), float(variance)
 
     def estimate(self, model: Ints) -> Estimate:
-        excess, variance = self.excess(0.0, model)
+        family = self.design.family
+        excess, variance = self.excess(float(family.dispersion_is_scale), model)
+        if np.isnan(excess) and family.always_dispersed:
+            raise DataError(
+                f"The full model fits every row, so the {family.name} family's dispersion cannot be "
+                f"estimated. Give it, as in {option('dispersion', '0.5')}."
+            )
+        if family.dispersion_is_scale:  # at alpha = 1, the variance of E is twice the residual df
+            return Estimate(_checked_scale(1 + 2 * excess / variance), np.nan)
         T = excess / np.sqrt(variance) if variance > 1e-12 else 0.0 * variance
-        if not T > _RAMP_START:
-            return Estimate(0.0, T)
+        share = float(T > 0) if family.always_dispersed else np.clip(T - _RAMP_START, 0, 1)
+        return Estimate(float(share * self._root(model)) if share > 0 else 0.0, T)
+
+    def _root(self, model: Ints) -> float:
         from scipy.optimize import brentq
 
         family, response = self.design.family, self.design.response
@@ -124,9 +141,12 @@ class _Pilot:
         high = min(0.25 / max(np.maximum(response.y, response.trials).max(), 1), most)
         while (above := self.excess(high, model)[0] > 0) and high < most:
             low, high = high, min(4 * high, most)
-        root = (
-            most
-            if above
-            else brentq(lambda alpha: self.excess(alpha, model)[0], low, high, xtol=1e-9 * high)
-        )
-        return Estimate(float(root * min(T - _RAMP_START, 1)), float(T))
+        if above:
+            return most
+        return brentq(lambda alpha: self.excess(alpha, model)[0], low, high, xtol=1e-9 * high)
+
+
+def _checked_scale(alpha: float) -> float:
+    if alpha < _LEAST_SCALE:
+        raise DataError("The terms fit the response exactly, so there are no Bayes factors.")
+    return float(alpha)

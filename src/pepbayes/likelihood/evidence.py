@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
@@ -29,6 +30,7 @@ from pepbayes.space.stages import Stages
 
 _TYPICAL_SAMPLED_SLOPES = 10
 _LARGEST_START = 100
+_DRAWS_OF_BASELINE = 1000
 
 
 class LikelihoodEvidence(Evidence):
@@ -117,23 +119,38 @@ class LikelihoodEvidence(Evidence):
         )
 
     def review(self, best: Ints, job: Job) -> list[str]:
-        """Separation is judged on the full model, or else on the best."""
+        """Separation and assumptions are judged on the full model, or else on the best."""
         design, data, full = self.design, self.data, notes.full_model(self.data, self.space)
-        of_best = self.fit(best)
+        judged, of_best = best if full is None else full, self.fit(best)
         said: list[str | None] = []
-        if (of_best if full is None else self.fit(full)).separated:
-            cause = notes.separation(
-                data, self.space, design.family, best if full is None else full
-            )
+        if (found := of_best if full is None else self.fit(full)).separated:
+            cause = notes.separation(data, self.space, design.family, judged)
             said.append(f"{cause} {self.under_separation}")
-        shrinks = len(of_best.beta) > 1 and not of_best.separated
+        elif len(found.beta) > self.units.n_nuisance:
+            said += self._assumptions(judged, found)
+        shrinks = len(of_best.beta) > self.units.n_nuisance and not of_best.separated
         if shrinks and (shrinkage := self.shrinkage(best, of_best, job)):
             said.append(notes.shrinkage(design, of_best, self.symbol, *shrinkage))
         return list(filter(None, said))
 
+    def _assumptions(self, model: Ints, found: Fit) -> list[str]:
+        design, q = self.design, self.units.n_nuisance
+        columns = columns_of(self.data, model)[q:]
+        names = np.repeat(*zip(*((t.name, len(t.columns)) for t in design.terms), strict=True))
+        own = names[self.units.position[columns] - 1]
+        order = np.argsort(own, kind="stable")
+        terms = {str(name): columns[own == name] for name in np.unique(own)}
+        beta = found.beta[q:][order]
+        return design.family.review(self.data.likelihood, design.response, beta, terms)
+
     def coefficients(self, models: ModelSample, job: Job) -> CoefficientPosterior:
-        drawn, count = models.draw(job.settings, stratified=True), 1 + len(self.design.columns)
-        return posterior(self.drawer(), self.symbol, count, self.units, drawn, job)
+        design, drawn = self.design, models.draw(job.settings, stratified=True)
+        family, count = design.family, 1 + len(design.columns)
+        found = posterior(self.drawer(), self.symbol, count, self.units, family, drawn, job)
+        some = found.thinned(_DRAWS_OF_BASELINE).coefficients
+        etas = (design.x @ beta[1:] + beta[0] for row in some for beta in [row.toarray().ravel()])
+        baseline = family.baseline(design.response, etas, job.settings.generator("baseline"))
+        return replace(found, nuisance=found.nuisance | baseline)
 
     def log_densities(self, posterior: CoefficientPosterior, rows: NewRows, job: Job) -> Floats:
         return log_densities(self.design.family, posterior, rows)
@@ -156,7 +173,7 @@ def log_densities(family: Family, posterior: CoefficientPosterior, rows: NewRows
     """See `Evidence.log_densities`."""
     blocks = [np.empty((BATCHES, 0))]
     for block, eta in posterior.linear_predictors(rows.x, rows.usable):
-        log_density = family.log_density(eta, rows.response[block, None])
+        log_density = family.given(posterior.nuisance).log_density(eta, rows.response[block, None])
         runs = np.array_split(log_density, BATCHES, axis=1)
         blocks.append(np.array([logsumexp(run, axis=1, b=1 / run.shape[1]) for run in runs]))
     return np.hstack(blocks)

@@ -15,9 +15,9 @@ import numpy as np
 from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.core.cholesky import cholesky, solve_lower, solve_transposed
 from pepbayes.core.jit import compiled, dot, kernel, uniform
-from pepbayes.families.likelihood import information, log_likelihood
+from pepbayes.families.likelihood import information, log_likelihood, newton_step
 from pepbayes.likelihood.data import Data
-from pepbayes.likelihood.newton import newton, newton_step
+from pepbayes.likelihood.newton import newton
 from pepbayes.likelihood.sampler import Slicer, advance, log_height, log_t, normal, place
 
 _NORMAL_ENOUGH = 0.01  # in the log density, at typical points
@@ -45,7 +45,7 @@ def draw_tempered(
         if roughness >= _NORMAL_ENOUGH:
             kicks = min(1 + int(3 * math.sqrt(roughness)), _MOST_KICKS)
             slices = data.reach > 0 or (roughness > _ROUGH and d <= _MOST_COLUMNS_SLICED)
-            height = log_height(likelihood, at, columns, power, at.u) if new else height
+            height = _start(likelihood, at, columns, power) if new else height
             for _ in range(1 + _WARM_UP * new):
                 if stop[0]:
                     return
@@ -55,6 +55,25 @@ def draw_tempered(
         place(at, d, at.u)
         for j in range(d):
             out[i, j] = at.work.beta[j]
+
+
+@compiled(inline="source")
+def _start(likelihood: Any, at: Slicer, columns: Ints, power: float) -> float:
+    """Draw at.u towards the centre while the density there is negligible; return its height.
+
+    Under separation a normal draw can land so far out that rounding has left the density flat.
+    """
+    d, peak, height = len(columns), np.nan, 0.0
+    for halvings in range(-1, 40):
+        for j in range(d):
+            at.trial[j] = 0.0 if halvings < 0 else at.u[j] / 2.0**halvings
+        height = log_height(likelihood, at, columns, power, at.trial)
+        peak = height if halvings < 0 else peak
+        if halvings >= 0 and height + log_t(at.trial, d) > peak - 10 - 2 * d:
+            break
+    for j in range(d):
+        at.u[j] = at.trial[j]
+    return height
 
 
 @compiled(inline="never")
@@ -147,11 +166,11 @@ def _find_mode(likelihood: Any, at: Slicer, columns: Ints, power: float) -> None
             _add_curvature(likelihood, at, columns, k)
         for j in range(d):
             work.gradient[j] = gradient[j] / power
-        decrement, longest = power * newton_step(work, d), _LONGEST_STEP
+        decrement, allowed, longest = power * newton_step(work, d), _LONGEST_STEP, 0.0
         for j in range(d):
-            longest = max(longest, abs(work.step[j]))
+            allowed, longest = max(allowed, abs(at.centre[j]) / 2), max(longest, abs(work.step[j]))
         for j in range(d):
-            step[j] = work.step[j] * _LONGEST_STEP / longest
+            step[j] = work.step[j] * allowed / max(allowed, longest)
         if decrement < 0.05:
             for j in range(d):
                 at.centre[j] += step[j]

@@ -84,10 +84,10 @@ class LargeSampleEvidence(LikelihoodEvidence):
 
     @cached_property
     def _rule(self) -> LargeSample:
-        data, space, stages, k0 = self.data, self.space, self.stages, self.space.reference_width
+        data, space, stages, k0 = self.data, self.space, self.stages, int(self.data.term_start[0])
         priors: Sequence[Prior] = stages.priors if stages else [self.prior]
         ranks = stages.ranks(space) if stages else [np.arange(1, 1 + self.most_slopes)]
-        base = k0 if stages else 1
+        base = k0 if stages else self.units.n_nuisance
         base_value = fit_columns(data, np.arange(base)).value
         largest = 1e3 * (data.N + abs(base_value) + len(data.w))  # far above any fall in deviance
         row, rows = np.zeros((len(priors), 1 + self.most_slopes), np.int64), [(np.zeros(1),) * 2]
@@ -104,13 +104,13 @@ class LargeSampleEvidence(LikelihoodEvidence):
         return scoring.Score(self._rule, self.data, memo_size=size)
 
     def drawer(self) -> Drawer:
-        null = fit_columns(self.data, np.arange(1))
+        null = fit_columns(self.data, np.arange(self.units.n_nuisance))
         return partial(_draw, self._rule, self.data, self.stages is not None, null)
 
     def shrinkage(self, best: Ints, found: Fit, job: Job) -> tuple[float, Floats] | None:
         if self.stages or isinstance(self.prior, Criterion):
             return None
-        t = stage_nodes(self.prior, self.data.N, len(found.beta) - 1, 1.0)[0]
+        t = stage_nodes(self.prior, self.data.N, len(found.beta) - self.units.n_nuisance, 1.0)[0]
         return (1 / t[0] - 1, t[0] * found.beta) if len(t) == 1 else None
 
     def review(self, best: Ints, job: Job) -> list[str]:
@@ -166,11 +166,12 @@ def _draw(
     state: np.ndarray,
 ) -> Draws:
     """Draw from exp(s l) det(H)^(1/2), with s = g / (1 + g), and shrink by s towards the null."""
-    at = slicer(data.x, data.near, data.reach, int(widths(data.term_start, models).max()), state)
+    at = slicer(data, int(widths(data.term_start, models).max()), state, data.likelihood)
+    q = len(null.beta)
     for model, count in zip(models, counts, strict=True):
         columns, t = columns_of(data, model), np.full(count, 1 / (data.N + 2))
         if not staged:
-            row = rule.row[0, min(max(len(columns) - 1, 1), rule.row.shape[1] - 1)]
+            row = rule.row[0, min(max(len(columns) - q, 1), rule.row.shape[1] - 1)]
             own = slice(*rule.nodes.first[row : row + 2])
             nodes, log_weight = rule.nodes.t[own], rule.nodes.log_weight[own]
             z = 2 * (fit_columns(data, columns).value - null.value) if len(nodes) > 1 else 0.0
@@ -178,11 +179,12 @@ def _draw(
             quantiles = (np.arange(count) * values // count + random.random()) / values
             t = nodes[pick(softmax(log_weight - nodes * z / 2), quantiles)]
         # The null model has no slopes to shrink.
-        shrinkage = 1 - t * (len(columns) > 1)
+        shrinkage = 1 - t * (len(columns) > q)
         beta = np.zeros((count, len(columns)))
-        draw_tempered(data, at, columns, shrinkage, stop_flag(), beta)
+        if len(columns):
+            draw_tempered(data, at, columns, shrinkage, stop_flag(), beta)
         beta *= shrinkage[:, None]
-        beta[:, 0] += (1 - shrinkage) * null.beta[0]
+        beta[:, :q] += np.outer(1 - shrinkage, null.beta)
         yield columns, beta, np.divide(1 - t, t, out=np.full(count, np.inf), where=t > 0)
 
 
@@ -198,7 +200,7 @@ class _Pilot(Spans):
         self.value = cache(lambda terms: self.fit(terms).value)
 
     def fit(self, terms: Terms) -> Fit:
-        k0 = self.space.reference_width
+        k0 = self.data.term_start[0]
         return fit_columns(self.data, np.append(np.arange(k0), k0 + self.independent(terms)))
 
     def floor(self, term: Term, reference: Fit) -> float:

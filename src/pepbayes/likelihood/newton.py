@@ -23,6 +23,7 @@ from pepbayes.families.likelihood import (
     information,
     is_separated,
     log_likelihood,
+    newton_step,
     null_model,
     work_space,
 )
@@ -41,17 +42,6 @@ _NO_CONVERGENCE = (
 def seconds_per_fit(rows: int, d: float) -> float:
     """The rough cost of a warm-started fit with d columns, judged from sizes."""
     return 1e-6 + 1e-9 * (rows * (4 + 0.6 * d + 0.05 * d * d) + 0.5 * d**3)
-
-
-@compiled(inline="never")
-def newton_step(work: Work, d: int) -> float:
-    """Set step = H^-1 gradient, and return the decrement gradient' step."""
-    for j in range(d):
-        work.step[j] = work.gradient[j]
-    solve_lower(work.factor, d, work.step)
-    decrement = dot(work.step, work.step, d)
-    solve_transposed(work.factor, d, work.step)
-    return decrement
 
 
 @compiled(inline="never")
@@ -133,7 +123,7 @@ class Fit(NamedTuple):
 def fit_columns(data: Data, columns: Ints) -> Fit:
     """Fit the given rows of `data.x`."""
     d = len(columns)
-    work = work_space(data.x, d)
+    work = work_space(data.x, d, data.likelihood)
     return Fit(*_fit_once(data, work, columns), work.beta, work.eta, np.tril(work.factor[:d, :d]))
 
 

@@ -27,11 +27,11 @@ def full_model(data: Data, space: ModelSpace) -> Ints | None:
 def separation(data: Data, space: ModelSpace, family: Family, model: Ints) -> str:
     """A sentence naming the terms of a separated model that cause its separation."""
     widths = [len(space.term_columns[j]) for j in space.kept + space.free]
-    own = np.split(np.arange(1, len(data.x)), np.cumsum(widths)[:-1])
+    own = np.split(np.arange(family.n_nuisance, len(data.x)), np.cumsum(widths)[:-1])
     terms = [*range(len(space.kept)), *(len(space.kept) + model[model >= 0])]
 
     def separates(some: list[int]) -> bool:
-        columns = np.concatenate([np.zeros(1, np.int64), *(own[j] for j in some)])
+        columns = np.concatenate([np.arange(family.n_nuisance), *(own[j] for j in some)])
         return fit_columns(data, columns).separated
 
     causes = alone = [j for j in terms if separates([j])]
@@ -43,8 +43,8 @@ def separation(data: Data, space: ModelSpace, family: Family, model: Ints) -> st
     names = listing([space.terms[(space.kept + space.free)[j]].name for j in causes])
     verb = "predicts" if len(causes) == 1 else "each predict" if alone else "together predict"
     return (
-        f"The data show separation: {names} {verb} some {family.extremes} perfectly, so the "
-        "maximum likelihood estimate is infinite."
+        f"The data show {family.separation}: {names} {verb} some {family.extremes} perfectly, so "
+        "the maximum likelihood estimate is infinite."
     )
 
 
@@ -52,14 +52,14 @@ def shrinkage(design: Design, found: Fit, symbol: str, scale: float, loss: Float
     """Where a fixed delta or g takes `loss` from the slopes, which is much for their errors."""
     inverse = solve_triangular(found.factor, np.eye(len(loss)), lower=True)
     shifts = loss * np.sign(found.beta) / np.linalg.norm(inverse, axis=0)
-    worst = 1 + shifts[1:].argmax()
+    family, response = design.family, design.response
+    worst = family.n_nuisance + shifts[family.n_nuisance :].argmax()
     if shifts[worst] < _NOTABLE_SHRINKAGE:
         return None
-    family, response = design.family, design.response
     name = "g" if symbol == "g" else family.published_prior
     adaptive = "hyper-g" if symbol == "g" else f"{name}-hyper-delta"
     remedy = f"{adaptive!r}, which lets the data choose {symbol}"
-    if (total := (response.y if family.has_exposure else response.trials).sum()) > 2 * scale:
+    if (total := family.sample_size(family.discounted(response))) > 2 * scale:
         remedy = f"'{name}({symbol}={total:.0f})', which is worth one {family.unit}, or {remedy}"
     percent = float(f"{100 * loss[worst] / found.beta[worst]:.2g}")
     return (

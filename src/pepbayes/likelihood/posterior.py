@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from pepbayes.families.base import Family
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import random_state
 from pepbayes.core.montecarlo import BATCHES, batch_error
@@ -35,19 +36,25 @@ class _Batch(NamedTuple):
 
 
 def posterior(
-    draw: Drawer, scale_name: str, count: int, units: Units, models: Models, job: Job
+    draw: Drawer,
+    scale_name: str,
+    count: int,
+    units: Units,
+    family: Family,
+    models: Models,
+    job: Job,
 ) -> CoefficientPosterior:
     """One draw of the `count` coefficients for each row of `models`, in the same order."""
     batches = [
         _Batch((job.settings.seed, number, len(models)), part)
         for number, part in enumerate(np.array_split(models, BATCHES))
     ]
-    results = []
+    results, of_batch = [], partial(_draw_batch, draw, count, units, family.has_intercept)
     with Progress("Drawing coefficients", job.progress) as progress:
-        for result in job.workers.map(partial(_draw_batch, draw, count, units), batches):
+        for result in job.workers.map(of_batch, batches):
             results.append(result)
             progress.update(len(results) / BATCHES)
-    parts, scales = zip(*results, strict=True)
+    parts, scales, nuisance = zip(*results, strict=True)
     draws = sparse.csr_array(sparse.vstack(parts))
 
     mean = draws.mean(axis=0)
@@ -62,6 +69,7 @@ def posterior(
         draws,
         models,
         {scale_name: scale} if np.isfinite(scale).all() else {},
+        nuisance={"draws": np.vstack(nuisance)} if family.nuisance_names else {},
     )
 
 
@@ -73,24 +81,26 @@ def _mean_square(draws: sparse.csr_array, centre: Floats) -> Floats:
 
 
 def _draw_batch(
-    draw: Drawer, count: int, units: Units, batch: _Batch
-) -> tuple[sparse.csr_array, Floats]:
+    draw: Drawer, count: int, units: Units, has_intercept: bool, batch: _Batch
+) -> tuple[sparse.csr_array, Floats, Floats]:
+    """Coefficients, the prior's scale and the nuisance parameters, one draw to a row."""
     random, (models, position) = np.random.default_rng([*batch.key, 1]), distinct(batch.models)
     counts = np.bincount(position)
     drawn = draw(models, counts, random, random_state(*batch.key))
 
-    entries, scale = [], np.zeros(len(position))
+    q = units.n_nuisance
+    entries, scale, nuisance = [], np.zeros(len(position)), np.zeros((len(position), q))
     where = np.split(np.argsort(position, kind="stable"), np.cumsum(counts)[:-1])
     for rows, (columns, beta, own_scale) in zip(where, drawn, strict=False):
         beta /= units.scale[columns]
-        beta[:, 0] -= (beta * units.centre[columns]).sum(axis=1) + units.offset
-        rows = random.permutation(rows)
-        scale[rows] = own_scale
-        entries.append(
-            (beta.ravel(), rows.repeat(len(columns)), np.tile(units.position[columns], len(rows)))
-        )
+        rows, slopes = random.permutation(rows), np.append(0, units.position[columns[q:]])
+        scale[rows], nuisance[rows] = own_scale, beta[:, :q]
+        # In a family without an intercept, its place holds what makes eta 0 at the centre.
+        level = (beta[:, 0] if has_intercept else 0) - beta @ units.centre[columns] - units.offset
+        values = np.column_stack([level, beta[:, q:]]).ravel()
+        entries.append((values, rows.repeat(len(slopes)), np.tile(slopes, len(rows))))
         if stop_flag()[0]:
             break
     values, *cells = map(np.concatenate, zip(*entries, strict=True))
     draws = sparse.csr_array((values, tuple(cells)), shape=(len(position), count))
-    return draws.sorted_indices(), scale
+    return draws.sorted_indices(), scale, nuisance

@@ -38,11 +38,12 @@ class Slicer(NamedTuple):
     reach: float
 
 
-def slicer(x: Floats, near: Floats, reach: float, d: int, random: np.ndarray) -> Slicer:
-    """For models of up to d columns. The first three arguments are fields of `Data`."""
+def slicer(data: Any, d: int, random: np.ndarray, likelihood: Any = None) -> Slicer:
+    """For models of up to d columns. `data` has the fields of `Data`."""
+    x, near, reach = data.x, data.near, data.reach
     centre, u, direction, trial, tilt = np.zeros((5, d))
     far, rest = (np.abs(x[:, rows]).max(axis=1, initial=0) for rows in (near == 0, near > 0))
-    work, factor = work_space(x, d), np.zeros((d, d))
+    work, factor = work_space(x, d, likelihood), np.zeros((d, d))
     return Slicer(work, centre, factor, u, direction, trial, tilt, random, far > 10 * rest, reach)
 
 

@@ -73,7 +73,7 @@ class Score:
 
     def _scorer(self, most: int) -> _Scorer:
         data, start = self.data, self.data.term_start
-        room = work_space(data.x, most), fitter(data.layout, most)
+        room = work_space(data.x, most, getattr(data, "likelihood", None)), fitter(data.layout, most)
         failed = np.zeros(len(start), np.bool_)
         return _Scorer(self.rule, data, *room, np.arange(most), np.zeros(self.memo_size), failed)
 
@@ -84,13 +84,13 @@ class Score:
 
 @compiled(inline="never")
 def _enter(s: _Scorer, model: Ints) -> int:
-    """List a model's columns and return their number; 0 if it is not to be scored."""
+    """List a model's columns and return their number; -1 if it is not to be scored."""
     layout, k0 = s.data.layout, s.data.term_start[0]
     k, rho = list_columns(s.ranks, model, layout.stage, -1), 1.0
     if not layout.full_rank:
         k, rho = fit_model(s.ranks, model)
     if s.failed[-1] or not rho >= 0:
-        return 0
+        return -1
     for j in range(k):
         s.columns[k0 + j] = k0 + s.ranks.columns[j]
     s.memo[0] = np.nan
@@ -111,7 +111,7 @@ def _node(s: _Scorer, model: Ints, d: int, node: int) -> float:
 def _fill_scores(s: _Scorer, models: Models, depth: float, stop: Bools, out: Floats) -> None:
     for m in range(len(models)):
         d, best = _enter(s, models[m]), -np.inf
-        for node in range(out.shape[1] if d else 0):
+        for node in range(out.shape[1] if d >= 0 else 0):
             if stop[0]:
                 return
             out[m, node] = _node(s, models[m], d, node)
@@ -123,7 +123,7 @@ def _fill_scores(s: _Scorer, models: Models, depth: float, stop: Bools, out: Flo
 @implements(cache.score_node, _Scorer)
 def _score_node(s: _Scorer, model: Ints, node: int) -> float:
     d = _enter(s, model)
-    return _node(s, model, d, node) if d else -np.inf
+    return _node(s, model, d, node) if d >= 0 else -np.inf
 
 
 @kernel

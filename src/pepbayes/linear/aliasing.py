@@ -37,7 +37,9 @@ def outside_span(relations: sparse.csr_array, x: Floats, columns: Sequence[int] 
     return (np.abs(relations[:, used] @ values) > 1e-4 + rounding).any(axis=0)
 
 
-def find(statistics: SufficientStatistics, space: ModelSpace, n: int) -> Dependencies:
+def find(
+    statistics: SufficientStatistics, space: ModelSpace, n: int, in_strata: bool = False
+) -> Dependencies:
     """From the statistics of `space.columns`, in a space without aliasing, for n rows."""
     terms, p = space.terms, len(space.columns)
     if statistics.full_rank:
@@ -77,7 +79,8 @@ def find(statistics: SufficientStatistics, space: ModelSpace, n: int) -> Depende
     by_rank = any(width[j] > 1 or j in parents for j in tangled if j not in kept)
     spare = sum(map(len, remaining.values())) * by_rank
     aliasing = Aliasing(tuple(sorted(map(int, dropped))), tuple(ranks), spare, by_rank)
-    return Dependencies(aliasing, sparse.csr_array(rows), _notes(space, involved, dropped, width))
+    notes = _notes(space, involved, dropped, width, " within each stratum" * in_strata)
+    return Dependencies(aliasing, sparse.csr_array(rows), notes)
 
 
 def _columns(space: ModelSpace, terms: Sequence[int]) -> Ints:
@@ -110,6 +113,7 @@ def _notes(
     involved: dict[tuple[int, ...], list[int]],
     dropped: set[int],
     width: list[int],
+    where: str,
 ) -> list[str]:
     """`involved` has the dependent columns by their term, followed by the terms that they need."""
     terms, sets = space.terms, []
@@ -128,7 +132,7 @@ def _notes(
     for j, (needs, own) in by_term.items():
         name, rest = terms[j].name, listing([terms[i].name for i in sorted(needs)])
         if dropped.issuperset(terms[j].columns):
-            cause = f"it lies within the span of {rest}" if rest else "it is constant"
+            cause = f"it lies within the span of {rest}" if rest else f"it is constant{where}"
             notes.insert(0, f"{name} is not estimable: {cause}.")
             continue
         covers = len(needs) == 1 and len(own) == len(terms[min(needs)].columns) < width[j]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -56,10 +56,21 @@ class CoefficientPosterior:
     models: Models  # of each draw
     parameters: dict[str, Floats]  # other draws by name, such as sigma, g or delta
     joint_inclusion: Floats | None = None  # of pairs of free terms, where a shortcut has it
+    # What else the family's predictions need. Its "draws" have a row for every k-th draw.
+    nuisance: dict[str, Floats] = field(default_factory=dict)
+
+    def thinned(self, most: int) -> CoefficientPosterior:
+        """With no more draws of the coefficients than `most`, nor than the nuisance has."""
+        draws, others = self.coefficients, self.nuisance.get("draws")
+        if others is None:
+            return replace(self, coefficients=draws[:: -(-draws.shape[0] // most)])
+        step, draws = -(-len(others) // most), draws[:: -(-draws.shape[0] // len(others))]
+        nuisance = self.nuisance | {"draws": others[::step]}
+        return replace(self, coefficients=draws[::step], nuisance=nuisance)
 
     def linear_predictors(self, x: Floats, usable: Bools) -> Iterator[tuple[Ints, Floats]]:
         """Blocks of usable rows, each with its (rows, draws) linear predictors, less any offset."""
-        draws = self.coefficients
+        draws = (self.thinned(len(self.models)) if self.nuisance else self).coefficients
         used = np.unique(np.append(draws.indices, 0))
         draws = draws[:, used]
         coefficients = draws.toarray() if draws.nnz > 0.05 * np.prod(draws.shape) else draws

@@ -59,7 +59,7 @@ def draw(
     data, stop = integral.data, stop_flag()
     pool, tried_a_draw = _pool(integral, models, counts, random)
     d, n = int(widths(data.term_start, models).max()), len(data.y)
-    at = slicer(data.x, data.near, data.reach, d, state)
+    at = slicer(data, d, state)
     room = Firth(np.zeros(n), np.zeros(n), np.zeros((d, n)))
     for model, count in zip(models, counts, strict=True):
         some = pool

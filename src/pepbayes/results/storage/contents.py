@@ -43,7 +43,7 @@ _OUTCOME = [*_BY_TERM_AND_SIZE, "models", "log_bf", "log_bf_error", "prob", "pro
 _POSTERIOR = ["mean", "sd", "mean_error", "sd_error", "inclusion", "models"]
 _ALIASING = ["dropped", "ranks", "spare", "by_rank"]
 _SPARSE = ["data", "indices", "indptr"]
-_RESPONSE = ["y", "offset", "weights", "trials"]
+_RESPONSE = ["y", "offset", "weights", "trials", "start", "stop", "stratum"]
 _NAMES = {make.func: name for name, make in reversed(priors.NAMED.items())} | {
     kind: name for name, kind in model_priors.NAMED.items()
 }
@@ -131,6 +131,7 @@ def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
         groups[f"{prefix}posterior"] = _arrays(posterior, _POSTERIOR)
         groups[f"{prefix}draws"] = _arrays(posterior.coefficients, _SPARSE)
         groups[f"{prefix}parameters"] = posterior.parameters
+        groups[f"{prefix}nuisance"] = posterior.nuisance
         if posterior.joint_inclusion is not None:
             groups[f"{prefix}posterior"]["joint_inclusion"] = posterior.joint_inclusion
     return document, groups
@@ -213,6 +214,7 @@ def _posterior(
         coefficients=draws,
         parameters=groups.get(f"{prefix}parameters", {}),
         joint_inclusion=arrays.get("joint_inclusion"),
+        nuisance=groups.get(f"{prefix}nuisance", {}),
     )
 
 

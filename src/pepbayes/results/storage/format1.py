@@ -60,6 +60,7 @@ def upgrade(document: dict[str, Any], groups: dict[str, Arrays]) -> None:
         else:
             rows |= {"weights": ones, "trials": sizes}
             document["sample_size"] = sizes.sum()
+        rows |= {"start": -np.inf * ones, "stop": 0 * ones, "stratum": 0 * ones}
         mean = np.average(rows["x"], axis=0, weights=sizes)
         sd = np.sqrt(np.average((rows["x"] - mean) ** 2, axis=0, weights=sizes))
     else:
