@@ -72,7 +72,9 @@ class Encoder:
             if response:  # events without exposure stay, to be refused
                 empty &= family.read(left.parts, rows).y == 0
             rows = Rows(table, rows.positions[~empty])
-        seen = family.read(left.parts, rows) if response else Response.of(np.full(len(rows), np.nan))
+        seen = (
+            family.read(left.parts, rows) if response else Response.of(np.full(len(rows), np.nan))
+        )
         given = {"offset": left.offset(rows, {}), "start": seen.start, "stop": seen.stop}
         if response or any(factor.levels for factor in left.strata):
             given["stratum"] = left.stratum(rows)

@@ -23,7 +23,14 @@ from pepbayes.formula.transforms import State
 from pepbayes.io.table import Labels, Level, Rows, number_in
 
 TAILS = np.array([[0.025], [0.975]])
-ABSENT = {"offset": 0.0, "weights": 1.0, "trials": 1.0, "start": -np.inf, "stop": 0.0, "stratum": 0.0}
+ABSENT = {
+    "offset": 0.0,
+    "weights": 1.0,
+    "trials": 1.0,
+    "start": -np.inf,
+    "stop": 0.0,
+    "stratum": 0.0,
+}
 _FORMS = {"cbind": "binomial", "Surv": "cox"}
 
 

@@ -33,7 +33,13 @@ class Binomial(Family):
     assumptions = "independent trials, and log odds that are linear in the columns"
     instead_of_weights = "cbind(successes, failures)"
     published_prior = "dr-pep"
-    compared_priors = ("dr-pep", "cr-pep", "dr-pep-hyper-delta", "dr-pep-hyper-delta-n", "bic")
+    compared_priors: ClassVar[tuple[str, ...]] = (
+        "dr-pep",
+        "cr-pep",
+        "dr-pep-hyper-delta",
+        "dr-pep-hyper-delta-n",
+        "bic",
+    )
     canonical = has_trials = has_event = True
     link, response_form = "logit", "cbind"
     most_dispersion = 1.0

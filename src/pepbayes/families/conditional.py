@@ -52,7 +52,9 @@ class ConditionalLogistic(PartialFamily):
     """The rate is a row's odds of being the case, relative to those of an average row."""
 
     name, title, ratio, unit = "conditional-logistic", "Conditional logistic", "odds", "set"
-    assumptions = "independent matched sets, and within each log odds that are linear in the columns"
+    assumptions = (
+        "independent matched sets, and within each log odds that are linear in the columns"
+    )
     extremes, relative = "cases", True
 
     def fit_response(self, formula: Formula, event: Any, rows: Rows) -> tuple[Factor, ...]:

@@ -65,7 +65,7 @@ class Cox(PartialFamily):
                     f"A time cannot be negative, but {part.expression.name!r} is "
                     f"{time[bad.argmax()]:g} in {rows.first(bad)}."
                 )
-        times = {"stop": _rounded(stop)} | {"start": _rounded(time) for time in start}
+        times = dict(zip(("stop", "start"), map(_rounded, (stop, *start)), strict=False))
         if start and (bad := times["stop"] <= times["start"]).any():
             raise DataError(
                 f"A stop must come after its start, but {rows.first(bad)} starts at "

@@ -78,7 +78,7 @@ class Ordinal(Family):
         start = special.logit(1 - counts.cumsum()[1:-1] / len(y)) - offset.mean()
         null = replace(self, nuisance={"draws": start[None]})
         null_value = null.log_density(np.zeros((len(y), 1)), response[:, None]).sum()
-        ends = (y > 1) * 1.0, (y < len(self.classes)) * 1.0
+        ends = (y > 1).astype(float), (y < len(self.classes)).astype(float)
         x = np.ascontiguousarray(x[:, order])
         return _Ordinal(x, offset, counts.cumsum(), *ends, start, null_value, len(y))
 

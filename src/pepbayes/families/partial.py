@@ -47,7 +47,7 @@ class Slots(NamedTuple):
         return Slots(first, after - 1, opening, events[np.argsort(after[events], kind="stable")])
 
     @property
-    def count(self) -> int:
+    def total(self) -> int:
         return int(self.last[self.events[-1]]) + 1
 
 
@@ -63,7 +63,7 @@ class Steps(NamedTuple):
     def of(slots: Slots) -> Steps:
         row, entry, end = _pieces(slots)
         run, distance = 2 * end + (entry < end), np.abs(entry - end)
-        length = np.zeros(2 * slots.count, np.int64)
+        length = np.zeros(2 * slots.total, np.int64)
         np.maximum.at(length, run, distance + 1)
         read_run = np.repeat(np.arange(len(length)), length)
         read_distance = np.arange(len(read_run)) - (length.cumsum() - length)[read_run]
@@ -72,7 +72,7 @@ class Steps(NamedTuple):
         run, distance = np.append(run, read_run), np.append(distance, read_distance)
         order = np.lexsort((-distance, run))
         joins, opens_run = order < len(row), np.diff(run[order], prepend=-1) > 0
-        slot = np.append(np.full(len(row), slots.count), read_slot)[order]
+        slot = np.append(np.full(len(row), slots.total), read_slot)[order]
         # A slot takes its sum in the same step as the last row to join before it.
         merged = np.flatnonzero(joins[:-1] & ~joins[1:])
         slot[merged] = slot[merged + 1]
@@ -132,7 +132,13 @@ class Partial(NamedTuple):
 def _scale(p: Partial, work: Work) -> None:
     """From work.eta: each slot's largest eta, and in its units e^eta and S_r."""
     steps, eta, own, count = p.steps, work.eta, work.own, p.event_slot[-1] + 1
-    joining, decay, share, event, top = own[_JOINING], own[_DECAY], own[_SHARE], own[_EVENT], own[TOP]
+    joining, decay, share, event, top = (
+        own[_JOINING],
+        own[_DECAY],
+        own[_SHARE],
+        own[_EVENT],
+        own[TOP],
+    )
     for t in range(count + 1):
         top[t] = -np.inf
     largest = 0.0
@@ -166,8 +172,8 @@ def _risk_sums(p: Partial, work: Work, x: Floats, out: Floats) -> None:
     for e in range(len(p.weight)):
         tied[np.uintp(p.event_slot[e])] += event[e] * x[np.uintp(p.event_row[e])]
     for e in range(len(p.weight)):
-        t = np.uintp(p.event_slot[e])
-        out[e] = at_risk[t] - p.fraction[e] * tied[t]
+        at = np.uintp(p.event_slot[e])
+        out[e] = at_risk[at] - p.fraction[e] * tied[at]
 
 
 @compiled(inline="never")

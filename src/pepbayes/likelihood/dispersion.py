@@ -19,11 +19,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pepbayes.core.arrays import Ints
+from pepbayes.design import Design
 from pepbayes.errors import DataError
 from pepbayes.families.base import Family
 from pepbayes.io.settings import option
-from pepbayes.core.arrays import Ints
-from pepbayes.design import Design
 from pepbayes.likelihood.data import Standardised, columns_of
 from pepbayes.likelihood.large_sample import LargeSampleEvidence
 from pepbayes.likelihood.newton import fit_columns
@@ -70,7 +70,9 @@ def estimate(design: Design, standardised: Standardised, space: ModelSpace) -> E
 def notes(family: Family, alpha: float, T: float) -> list[str]:
     """What the user should know of an estimate."""
     if family.always_dispersed:
-        return ["The counts vary no more than Poisson counts, so the dispersion is 0."] * (not alpha)
+        return ["The counts vary no more than Poisson counts, so the dispersion is 0."] * (
+            not alpha
+        )
     if np.isnan(T):
         return ["The full model fits every row, so overdispersion cannot be seen. None is assumed."]
     found = (
@@ -124,8 +126,8 @@ class _Pilot:
         excess, variance = self.excess(float(family.dispersion_is_scale), model)
         if np.isnan(excess) and family.always_dispersed:
             raise DataError(
-                f"The full model fits every row, so the {family.name} family's dispersion cannot be "
-                f"estimated. Give it, as in {option('dispersion', '0.5')}."
+                f"The full model fits every row, so the {family.name} family's dispersion cannot "
+                f"be estimated. Give it, as in {option('dispersion', '0.5')}."
             )
         if family.dispersion_is_scale:  # at alpha = 1, the variance of E is twice the residual df
             return Estimate(_checked_scale(1 + 2 * excess / variance), np.nan)

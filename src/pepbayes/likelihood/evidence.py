@@ -136,7 +136,7 @@ class LikelihoodEvidence(Evidence):
     def _assumptions(self, model: Ints, found: Fit) -> list[str]:
         design, q = self.design, self.units.n_nuisance
         columns = columns_of(self.data, model)[q:]
-        names = np.repeat(*zip(*((t.name, len(t.columns)) for t in design.terms), strict=True))
+        names = np.array([term.name for term in design.terms for _ in term.columns])
         own = names[self.units.position[columns] - 1]
         order = np.argsort(own, kind="stable")
         terms = {str(name): columns[own == name] for name in np.unique(own)}

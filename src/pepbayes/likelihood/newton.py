@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
-from pepbayes.core.cholesky import cholesky, solve_lower, solve_transposed
-from pepbayes.core.jit import compiled, dot, kernel
+from pepbayes.core.cholesky import cholesky
+from pepbayes.core.jit import compiled, kernel
 from pepbayes.errors import DataError
 from pepbayes.families.likelihood import (
     Work,

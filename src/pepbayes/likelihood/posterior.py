@@ -13,12 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pepbayes.families.base import Family
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import random_state
 from pepbayes.core.montecarlo import BATCHES, batch_error
 from pepbayes.core.parallel import stop_flag
 from pepbayes.core.progress import Progress
+from pepbayes.families.base import Family
 from pepbayes.likelihood.data import Units
 from pepbayes.search.evidence import Job
 from pepbayes.search.posterior import CoefficientPosterior

@@ -73,7 +73,10 @@ class Score:
 
     def _scorer(self, most: int) -> _Scorer:
         data, start = self.data, self.data.term_start
-        room = work_space(data.x, most, getattr(data, "likelihood", None)), fitter(data.layout, most)
+        room = (
+            work_space(data.x, most, getattr(data, "likelihood", None)),
+            fitter(data.layout, most),
+        )
         failed = np.zeros(len(start), np.bool_)
         return _Scorer(self.rule, data, *room, np.arange(most), np.zeros(self.memo_size), failed)
 
