@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -15,20 +16,21 @@ from pepbayes.analysis import Analysis
 from pepbayes.core.checks import accepts, picked
 from pepbayes.core.parallel import Workers
 from pepbayes.core.progress import announce_compilation
-from pepbayes.design import Design, build_design, nested_design
-from pepbayes.errors import OptionError
+from pepbayes.design import build_design, nested_design
+from pepbayes.design.nested import has_intercepts, uncentred_design
+from pepbayes.errors import OptionError, listing
 from pepbayes.io.table import Table
-from pepbayes.linear.bayes_factor import uses_training_rows
-from pepbayes.options import Coefficients, Model, Seed, Settings, Space
+from pepbayes.options import Coefficients, Hypothesis, Model, Seed, Settings, Space
 from pepbayes.priors import Prior
-from pepbayes.results import nested
+from pepbayes.results import testing
 from pepbayes.results.fit import Fit
+from pepbayes.results.nested import NestedTest
 from pepbayes.search.checkpoint import Checkpoint
 from pepbayes.search.driver import search
 from pepbayes.search.evidence import Job
 from pepbayes.space import model_priors
 from pepbayes.space.model_priors import ModelPrior
-from pepbayes.space.terms import Term, find_terms
+from pepbayes.space.terms import find_terms
 
 
 @accepts(Space, Model, Settings)
@@ -75,7 +77,7 @@ def _prior(prior: str | Prior | None) -> Prior:
     return coefficient_priors.resolve(Coefficients.prior if prior is None else prior)
 
 
-@accepts(Model, Seed)
+@accepts(Model, Hypothesis, Seed)
 def bayes_factor(
     full: str,
     reduced: str,
@@ -85,59 +87,31 @@ def bayes_factor(
     *,
     progress: bool = True,
     **options: Any,
-) -> nested.NestedTest:
+) -> NestedTest:
     """Compare a model with one nested in it, on the rows that are complete for both.
 
-    In a linear model the reduced one is the prior's reference model. The arguments are `select`'s,
-    and the options are `seed` and the fields of `pb.options.Model`.
+    In a linear model the reduced one is the prior's reference model, and need have no intercept:
+    "y ~ 1" against "y ~ 0" is the one-sample test. The arguments are `select`'s, and the options
+    are `alternative` ("greater" or "less" for a one-sided test of a single column), `seed` and the
+    fields of `pb.options.Model`.
     """
-    settings = picked(Settings, options | {"method": "enumerate"})
-    chosen, model = _prior(prior), picked(Model, options)
-    design, kept = nested_design(full, reduced, data, family, **options)
+    job = Job(picked(Settings, options | {"method": "enumerate"}), progress=progress)
+    chosen, model = _prior(prior), picked(Model, options | {"family": family})
+    alternative = picked(Hypothesis, options).alternative
+    if has_intercepts(full, reduced):
+        design, kept = nested_design(full, reduced, data, family, **options)
+        added = list(design.columns[design.terms[len(kept)].columns.start :])
+        carry_out = partial(testing.with_intercept, design, kept, model, chosen, job)
+    else:
+        pair = uncentred_design(full, reduced, data, model)
+        added, carry_out = pair.added, partial(testing.without_intercept, pair, chosen)
+    if alternative != "two-sided" and len(added) > 1:
+        raise OptionError(
+            f"A one-sided test is of a single column, but the full model adds {len(added):,}: "
+            f"{listing(added)}."
+        )
     with announce_compilation(progress):
-        joined = _with_one_free_term(design, kept)
-        analysis = Analysis.of(joined, model, chosen, model_priors.Uniform(), kept, False, settings)
-        found = search(analysis.evidence, Job(settings, progress=progress))
-        larger = int((found.models >= 0).any(axis=1).argmax())
-        k, k0 = 1 + len(analysis.space.columns), analysis.space.reference_width
-        rss_ratio, effect = analysis.evidence.rss_ratio(found.models[larger]), None
-        published = analysis.evidence.published_log_bf(found.models[larger])
-        if rss_ratio is not None and not uses_training_rows(chosen):
-            from pepbayes.theory import detectable_effect
-
-            goal = {"threshold": nested.DETECTION_THRESHOLD, "power": nested.DETECTION_POWER}
-            effect = float(detectable_effect(analysis.n, k, k0, prior=chosen, **goal))
-    return nested.NestedTest(
-        full,
-        reduced,
-        family,
-        coefficient_priors.describe(chosen),
-        analysis.n,
-        k,
-        k0,
-        found.log_bf[larger].item(),
-        found.log_bf_error[larger].item(),
-        rss_ratio,
-        effect,
-        analysis.family.dispersion,
-        analysis.sample_size,
-        published,
-        [
-            *analysis.notes,
-            *found.notes,
-            *nested.disagreement(analysis.family, k - k0, found.log_bf[larger], published),
-        ],
-    )
-
-
-def _with_one_free_term(design: Design, kept: Sequence[int]) -> Design:
-    """The terms after the kept ones as a single term, so that the space has just two models."""
-    added = design.terms[len(kept) :]
-    name = " + ".join(term.name for term in added)
-    joined = Term(
-        name, range(added[0].columns.start, len(design.columns)), frozenset([name]), added
-    )
-    return replace(design, terms=(*design.terms[: len(kept)], joined))
+        return NestedTest.of(full, reduced, chosen, added, alternative, carry_out())
 
 
 def compare_priors(

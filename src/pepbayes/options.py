@@ -90,6 +90,17 @@ class Space:
 
 
 @dataclass(frozen=True)
+class Hypothesis:
+    """What a test weighs against the reduced model."""
+
+    alternative: Literal["two-sided", "greater", "less"] = "two-sided"
+    """Whether the coefficient of a single added column has either sign, or is above or below 0."""
+
+    def __post_init__(self) -> None:
+        check_choice("alternative", self.alternative, ("two-sided", "greater", "less"))
+
+
+@dataclass(frozen=True)
 class Seed:
     """The source of randomness."""
 

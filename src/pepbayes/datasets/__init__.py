@@ -44,3 +44,20 @@ def visits() -> pd.DataFrame:
     Collected by the RAND Corporation; every twentieth record of statsmodels' copy. Public domain.
     """
     return _read("visits.csv")
+
+
+def sleep() -> pd.DataFrame:
+    """Hours of sleep that each of ten `patient`s gained under `hyoscyamine` and under `hyoscine`.
+
+    From Student (1908), Biometrika 6, 1-25, after Cushny and Peebles (1905). Public domain.
+    """
+    return _read("sleep.csv")
+
+
+def recall() -> pd.DataFrame:
+    """A simulated 2 x 3 x 2 experiment on the `words` that 120 people recall from a list.
+
+    Each studies by one `method` (reread or quiz), in one `room` (quiet or music), and is tested
+    after one `delay` (hour, day or week). Method and delay interact. Room and `age` have no effect.
+    """
+    return _read("recall.csv")

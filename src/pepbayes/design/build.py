@@ -19,6 +19,7 @@ from pepbayes.design.response import ResponseEncoder, complete_rows, unexposed
 from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
 from pepbayes.families.base import Family, Response, fit_numbers
 from pepbayes.families.events import event_note
+from pepbayes.formula.algebra import NO_INTERCEPT
 from pepbayes.formula.blocks import Block, fill_blocks, fit_blocks
 from pepbayes.formula.centring import centred
 from pepbayes.formula.expressions import Expression
@@ -50,11 +51,15 @@ def build_design(formula: str, data: Any, family: str = Model.family, **options:
     )[0]
 
 
-def build_designs(formulas: Sequence[str], data: Any, model: Model, space: Space) -> list[Design]:
+def build_designs(
+    formulas: Sequence[str], data: Any, model: Model, space: Space, need_intercept: bool = True
+) -> list[Design]:
     """A design for each formula, all on the rows that are complete for every one."""
     weights, offset = model.weights, model.offset
     family = families.resolve(model.family)
     parsed = [Formula.parse(text) for text in formulas]
+    if need_intercept and not all(formula.has_intercept for formula in parsed):
+        raise FormulaError(NO_INTERCEPT)
     if weights is not None and (advice := family.instead_of_weights):
         raise OptionError(
             f"weights apply only to linear models. In a {family.name} one, use {advice}."

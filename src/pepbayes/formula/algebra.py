@@ -12,12 +12,17 @@ from pepbayes.formula.expressions import Expression, Product, term_name
 from pepbayes.formula.limits import MOST_TERMS, check_term_count
 from pepbayes.formula.syntax import Node
 
-Operand: TypeAlias = Expression | str  # a factor, ".", "1" or "offset"
+Operand: TypeAlias = (
+    Expression | str
+)  # a factor, ".", "offset", "1", or the intercept's removal: "0", "-1"
 _Term: TypeAlias = tuple[int, ...]  # factors, numbered in order of first appearance
 _Terms: TypeAlias = dict[_Term, _Term]  # an ordered set: from sorted factors to those written
 POWERS = ("^", "**")
 OPERATORS = ("+", "-", "*", "/", ":", "%in%", *POWERS)
-NO_INTERCEPT = "Every model has an intercept: '- 1' and '0 +' are not supported."
+NO_INTERCEPT = (
+    "Every model of a selection has an intercept. '0 +' and '- 1' are for a test between linear "
+    "models, as in 'y ~ 1' against 'y ~ 0', and stand outside any brackets or interaction."
+)
 
 
 def expand(tree: Node, operands: Mapping[int, Operand], dot: Sequence[str]) -> list[Product]:
@@ -138,6 +143,8 @@ class _Expansion:
         return _add({}, ([self.numbers[factor]] for factor in self.factors_of(operand)))
 
     def subtract(self, terms: _Terms, tree: Node) -> _Terms:
+        if self.operands.get(tree.start) == "-1":
+            return terms
         if self.operands.get(steps(tree)[0].start) == "1":
             raise FormulaError(NO_INTERCEPT)
         unwanted = self.terms(tree, added=False)

@@ -12,9 +12,10 @@ import numpy as np
 
 from pepbayes.core.arrays import Floats
 from pepbayes.errors import DataError, FormulaError, suggestion
-from pepbayes.formula.levels import code_levels, find_levels
+from pepbayes.formula.cut import cut, quantile
+from pepbayes.formula.levels import code_levels, find_levels, mostly_rare
 from pepbayes.formula.syntax import too_deep
-from pepbayes.formula.transforms import ELEMENTWISE, STATEFUL, OutsideRange, State
+from pepbayes.formula.transforms import ELEMENTWISE, LEARNT_NUMBERS, OutsideRange, State
 from pepbayes.formula.trees import called, constant, expression_tree, is_name, quote, unquote
 from pepbayes.io.table import (
     Column,
@@ -35,12 +36,14 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     **{ast.Eq: np.equal, ast.NotEq: np.not_equal, ast.In: np.isin},
     **{ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal},
 }
+STATEFUL: dict[str, Callable[..., Any]] = {**LEARNT_NUMBERS, "cut": cut, "quantile": quantile}
 FACTOR_CALLS = ("C", "factor", "as.factor")
 _FUNCTIONS = (*ELEMENTWISE, *STATEFUL, "I", "lower")
 _ADVICE = {
     "lag": " Rows have no order here: add the lagged values to the data as a column.",
     "ns": " For a natural spline, write cr(x, df=4).",
     "s": " For a spline, write bs(x, df=4) or cr(x, df=4).",
+    "seq": " List the values, as in c(0, 10, 20).",
     "Q": " Put a name with spaces between backticks.",
     "relevel": " For another baseline, write C(x, base='level').",
     "offset": " An offset is a term of its own: y ~ x + offset(z).",
@@ -129,10 +132,8 @@ class Expression:
         except _NotFinite as error:
             value = error.values
         except OutsideRange as error:
-            raise DataError(
-                f"{self.name!r} has no value in {rows.first(error.where)}: {error}. Fit it with a "
-                "wider lower_bound and upper_bound, or with extrapolation='extend'."
-            ) from None
+            where = rows.first(error.where)
+            raise DataError(f"{self.name!r} has no value in {where}: {error}.") from None
         except RecursionError:
             raise too_deep(self.text) from None
         except (DataError, FormulaError):
@@ -287,7 +288,7 @@ class _Interpreter:
         return ~found if isinstance(operator, ast.NotEq) else found
 
     def levels_compared(self, node: ast.expr, values: Any, wanted: list[Any]) -> list[Level]:
-        """The levels of a column that is compared with constants; none for numbers."""
+        """The levels of a column compared with constants; none for numbers or identifiers."""
         words = [each for each in wanted if isinstance(each, str)]
         if not isinstance(values, Labels):
             if word := next((repr(each) for each in words if number_in(each.strip()) is None), ""):
@@ -295,7 +296,10 @@ class _Interpreter:
             return []
         if not words:
             self.as_numbers(node, values)  # a stray word among numbers is not a level
-        return list(values.levels) if words or all(map(np.isscalar, wanted)) else []
+        if not all(map(np.isscalar, wanted)):
+            return []
+        find_levels(_name(node), wanted, values.levels)
+        return [] if mostly_rare(values) else list(values.levels)
 
     def call(self, name: str, node: ast.Call) -> Any:
         if name in ("I", "lower"):

@@ -6,9 +6,14 @@ from pepbayes.core.arrays import Ints
 from pepbayes.errors import DataError, FormulaError, listing, suggestion
 from pepbayes.io.table import Labels, Level, Rows, match_levels
 
+# A level is rare if it has fewer rows than either.
+_FEWEST_ROWS, _LEAST_SHARE = 5, 0.05
+
 
 def code_levels(name: str, labels: Labels, known: list[Level], rows: Rows) -> Ints:
     """Each row's position among the levels of the fit; any other level is refused."""
+    if labels.levels == known:
+        return labels.codes.astype(np.intp, copy=False)
     codes = match_levels(labels.levels, known)[labels.codes]
     if (unseen := codes < 0).any():
         level = labels.levels[labels.codes[np.argmax(unseen)]]
@@ -17,6 +22,13 @@ def code_levels(name: str, labels: Labels, known: list[Level], rows: Rows) -> In
             f"seen.{suggestion(str(level), map(str, known))} Its levels are {listing(known)}."
         )
     return codes
+
+
+def mostly_rare(labels: Labels) -> bool:
+    """Whether the levels may name people or cases, so that a saved fit must not list them."""
+    counts = np.bincount(labels.codes)
+    rare = counts < max(_FEWEST_ROWS, _LEAST_SHARE * len(labels.codes))
+    return bool(rare.mean() > 0.5)
 
 
 def find_levels(name: str, wanted: list[Level], known: list[Level]) -> Ints:

@@ -35,7 +35,10 @@ class Formula:
         response = _response(left, text)
         name = response[0].name if len(response) == 1 else _source(left, text)
         leaves = list(_leaves(right))
-        operands = {leaf.start: _operand(leaf, text) for leaf in leaves}
+        removed = _intercept_removals(right)
+        operands = {leaf.start: removed.get(leaf.start) or _operand(leaf, text) for leaf in leaves}
+        if removed and "1" in operands.values():
+            raise FormulaError(f"{text!r} both has an intercept and removes it.")
         offsets = [_offset(leaf, text) for leaf in leaves if _calls("offset", leaf)]
         return Formula(text, name, response, tuple(offsets), right, operands)
 
@@ -43,6 +46,10 @@ class Formula:
     def tokens(self) -> tuple[Operand, ...]:
         """The operands of the right-hand side, in order; an offset stands as "offset"."""
         return tuple(self.operands.values())
+
+    @property
+    def has_intercept(self) -> bool:
+        return not {"0", "-1"}.intersection(self.tokens)
 
     @property
     def columns(self) -> list[str]:
@@ -102,6 +109,18 @@ def _offset(node: Node, text: str) -> Expression:
     if len(node.parts) != 1:
         raise FormulaError(f"offset takes one argument, unlike {_source(node, text)!r}.")
     return Expression.parse(_source(node.parts[0], text))
+
+
+def _intercept_removals(tree: Node) -> dict[int, Operand]:
+    """Each '0' and '- 1' of the outermost sum, by position."""
+    parts = []
+    while tree.kind == "infix" and tree.symbol in ("+", "-"):
+        parts.append((tree.symbol, tree.parts[1]))
+        tree = tree.parts[0]
+    parts.append((tree.symbol, tree.parts[0]) if tree.kind == "prefix" else ("+", tree))
+    removals = {("+", "0"): "0", ("-", "1"): "-1"}
+    numbers = (((sign, part.symbol), part.start) for sign, part in parts if part.kind == "number")
+    return {start: removals[key] for key, start in numbers if key in removals}
 
 
 def _leaves(tree: Node) -> Iterator[Node]:

@@ -18,19 +18,21 @@ STATE_KEYS = (
     {"value"},
     {"center", "scale"},
     {"raw"},
+    {"breaks"},
+    {"quantiles"},
     {"alpha", "norms2"},
     {"lower", "upper", "knots"},
     {"lower", "upper", "knots", "means"},
 )
-STATE_LISTS = ("alpha", "norms2", "knots", "means")  # the other keys hold one number
+STATE_LISTS = ("alpha", "norms2", "knots", "means", "breaks", "quantiles")  # others: one number
 MOST_BASIS_COLUMNS = 200
 
 
 class OutsideRange(Exception):
-    """Values that a spline does not cover."""
+    """Values that a spline or a set of intervals does not cover."""
 
-    def __init__(self, where: Bools, value: float, lower: float, upper: float) -> None:
-        super().__init__(f"{value:g} is outside the spline's range, {lower:g} to {upper:g}")
+    def __init__(self, where: Bools, reason: str) -> None:
+        super().__init__(reason)
         self.where = where
 
 
@@ -102,7 +104,11 @@ def _spline(
         state.update(lower=lower, upper=upper, knots=inner)
     lower, upper = state["lower"], state["upper"]
     if extrapolation == "raise" and (outside := (x < lower) | (x > upper)).any():
-        raise OutsideRange(outside, x[np.argmax(outside)], lower, upper)
+        raise OutsideRange(
+            outside,
+            f"{x[np.argmax(outside)]:g} is outside the spline's range, {lower:g} to {upper:g}. Fit "
+            "it with a wider lower_bound and upper_bound, or with extrapolation='extend'",
+        )
     shape = {"knots": state["knots"], "lower_bound": lower, "upper_bound": upper, "_state": {}}
     if kind == "bs":
         make = partial(basis_spline, degree=degree, include_intercept=True)
@@ -190,7 +196,7 @@ ELEMENTWISE = {
     **{f"np.{name}": function for name, function in _NUMPY.items()},
     **{name: _NUMPY[same] for name, same in _R_NAMES.items()},
 }
-STATEFUL: dict[str, Callable[..., Any]] = {
+LEARNT_NUMBERS: dict[str, Callable[..., Any]] = {
     "center": _center,
     "scale": _scale,
     "poly": _poly,

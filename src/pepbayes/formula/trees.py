@@ -138,7 +138,17 @@ def _call(node: Node) -> ast.Call:
             raise ValueError(f"{name} is given twice")
         else:
             call.keywords.append(ast.keyword(name, _convert(part.parts[0])))
+    if node.symbol == "cut":
+        for option in (*call.args[1:], *call.keywords):
+            _Infinity().visit(option)
     return call
+
+
+class _Infinity(ast.NodeTransformer):
+    """Among breaks Inf is a number. Anywhere else it may name a column."""
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return ast.Constant(math.inf) if node.id in ("Inf", "np.inf") else node
 
 
 def _range_end(node: ast.expr) -> ast.Constant:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import log_ndtr, logsumexp
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.montecarlo import BATCHES
@@ -137,6 +137,20 @@ class LikelihoodEvidence(Evidence):
 
     def log_densities(self, posterior: CoefficientPosterior, rows: NewRows, job: Job) -> Floats:
         return log_densities(self.design.family, posterior, rows)
+
+    def under(self, prior: Prior) -> Evidence:
+        from pepbayes.likelihood.large_sample import LargeSampleEvidence
+
+        return LargeSampleEvidence(self.design, self.standardised, self.data.N, prior, self.space)
+
+    def log_bf_against_the_estimate(self, model: Ints) -> float:
+        """In large-sample form: that sign has chance Phi(-sqrt(s z)), z the fall in deviance."""
+        from pepbayes.likelihood.large_sample import stage_nodes
+
+        z = max(2 * (self.fit(model).value - self.fit(model[:0]).value), 0.0)
+        prior = self.stages.priors[0] if self.stages else self.prior
+        t, log_weight = stage_nodes(prior, self.data.N, 1, max(z, 1.0))
+        return float(logsumexp(log_weight + (1 - t) * z / 2 + log_ndtr(-np.sqrt((1 - t) * z)), b=2))
 
     def without_rows(self, best: Models) -> Evidence:
         from pepbayes.likelihood.saved import WithoutRows

@@ -35,7 +35,7 @@ def log_bayes_factor(
     Args:
         n: Rows.
         full: Columns of the larger model, with the intercept.
-        reduced: Columns of the smaller model, with the intercept.
+        reduced: Columns of the smaller model, with the intercept; 0 in a one-sample test.
         rss_ratio: The larger model's residual sum of squares over the smaller one's.
         prior: A name, or an object from `pb.priors`.
         candidates: p in the `benchmark` prior; by default `full - reduced`.
@@ -69,14 +69,14 @@ def uses_training_rows(prior: Prior) -> bool:
 
 def _check(model: Comparison, prior: Prior) -> None:
     n, k, k0, rho, p = model
-    for name, value in (
-        ("n", n),
-        ("full", k),
-        ("reduced", k0),
-        ("candidates", np.where(k > k0, p, 1)),
-    ):
-        if (wrong := value[~((value >= 1) & (value < 2**53) & (value == np.floor(value)))]).size:
-            raise OptionError(f"{name} must be a whole number of at least 1, not {wrong[0]:g}.")
+    counts = {"n": n, "full": k, "reduced": k0, "candidates": np.where(k > k0, p, 1)}
+    for name, value in counts.items():
+        least = int(name != "reduced")
+        whole = (value >= least) & (value < 2**53) & (value == np.floor(value))
+        if (wrong := value[~whole]).size:
+            raise OptionError(
+                f"{name} must be a whole number of at least {least}, not {wrong[0]:g}."
+            )
     if (wrong := rho[~((rho >= LEAST_RSS_RATIO) & (rho <= 1))]).size:
         raise OptionError(
             f"rss_ratio is RSS(full) / RSS(reduced): it must be from {LEAST_RSS_RATIO:g} to 1, "

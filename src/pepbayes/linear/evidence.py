@@ -15,6 +15,7 @@ from pepbayes.design import Design, NewRows
 from pepbayes.linear import checks, predictive, scorer, staged_scorer
 from pepbayes.linear.bayes_factor import BayesFactor, uses_training_rows
 from pepbayes.linear.least_squares import Layout
+from pepbayes.linear.nested import AddedColumns
 from pepbayes.linear.pilot import LinearPilot
 from pepbayes.linear.posterior import Units
 from pepbayes.linear.routes import RatioRoute
@@ -155,6 +156,16 @@ class LinearEvidence(Evidence):
             return None
         rho, ranks, _ = self.plain.fits(model[None])
         return replace(self.plain.bayes_factor, prior=PEP()).evaluate(ranks.sum(), rho[0])[0]
+
+    def under(self, prior: Prior) -> LinearEvidence:
+        return LinearEvidence(self.statistics, prior, self.space, self.labels)
+
+    def added_columns(self, model: Ints) -> AddedColumns | None:
+        """The posterior of a test's coefficients, if it has a closed form given g."""
+        if self._training:
+            return None
+        columns, inverse, c, rho = self.plain.factorise(model)
+        return AddedColumns.of(self.plain.bayes_factor, rho, inverse, c, self.units.slopes[columns])
 
     def coefficients(self, models: ModelSample, job: Job) -> CoefficientPosterior:
         """Moments are exact within each model."""

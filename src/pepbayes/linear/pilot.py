@@ -8,16 +8,15 @@ from __future__ import annotations
 from functools import cache, cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtri
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.rank import LEAST_PIVOT, independent_columns, triangular_factor
-from pepbayes.linear.bayes_factor import log_bayes_factor
-from pepbayes.linear.staged import log_bayes_factors, tabulate_stages
+from pepbayes.linear.bayes_factor import BayesFactor
+from pepbayes.linear.staged import log_bf_of_one
 from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.priors import StagedPEP
 from pepbayes.space.model_space import ModelSpace
-from pepbayes.space.models import model_columns
 from pepbayes.space.stages import Stages, Terms
 
 
@@ -27,10 +26,13 @@ class Spans:
     def __init__(self, statistics: SufficientStatistics, space: ModelSpace) -> None:
         self.statistics, self.space = statistics, space
         self.independent = cache(self._independent)
+        self._number = {j: i for i, j in enumerate(space.free)}
 
     def columns(self, terms: Terms) -> Ints:
         """The terms' free columns."""
-        return model_columns(np.array(sorted(terms), np.int64), self.space.column_start)
+        chosen = np.zeros(self.space.n_free, np.bool_)
+        chosen[list(terms)] = True
+        return chosen.repeat(self.space.rules.width).nonzero()[0]
 
     def _independent(self, terms: Terms) -> Ints:
         columns = self.columns(terms)
@@ -43,9 +45,8 @@ class Spans:
 
     def covered(self, term: int) -> Terms:
         space, tested = self.space, self.statistics.tested
-        parents = frozenset(
-            np.flatnonzero(np.isin(space.free, space.parts[space.free[term]])).tolist()
-        )
+        parts = space.parts[space.free[term]]
+        parents = frozenset(self._number[j] for j in parts if j in self._number)
         if self.statistics.full_rank:
             return parents
         basis = np.linalg.qr(tested[self.independent(parents | {term})].T)[0]
@@ -70,8 +71,7 @@ class LinearPilot(Spans):
     def _full(self) -> tuple[Floats, Floats, float]:
         """R^-1, Q'y and rho of all the columns, if they are independent."""
         factor = self.statistics.tested.T
-        inverse = solve_triangular(factor[:-1, :-1], np.eye(len(factor) - 1))
-        return inverse, factor[:-1, -1], factor[-1, -1] ** 2
+        return dtrtri(factor[:-1, :-1])[0], factor[:-1, -1], factor[-1, -1] ** 2
 
     def _rho(self, terms: Terms) -> float:
         tested = self.statistics.tested
@@ -86,21 +86,12 @@ class LinearPilot(Spans):
     def test(self, reduced: Terms, term: int) -> float:
         full = reduced | {term}
         k, k0, ratio = self.rank(full), self.rank(reduced), self.rho(full) / self.rho(reduced)
-        return (
-            log_bayes_factor(self.statistics.n, k, k0, min(ratio, 1), StagedPEP())
-            if k > k0
-            else 0.0
-        )
+        if k <= k0:
+            return 0.0
+        return BayesFactor(StagedPEP(), self.statistics.n, k0, k - k0).evaluate(k - k0, ratio)[0]
 
     def log_bf(self, terms: Terms, stages: Stages) -> float:
         prefixes, s = self.prefixes(terms, stages), self.statistics
-        ranks, rho = (
-            np.diff(list(map(self.rank, prefixes))),
-            np.array(list(map(self.rho, prefixes))),
-        )
-        if not ranks.any():
-            return 0.0
-        table = tabulate_stages(
-            stages.priors, [w[w > 0] for w in ranks[:, None]], s.n, s.k0, rho[-1]
-        )
-        return log_bayes_factors(table, ranks[None], -np.diff(rho)[None], rho[-1:]).item()
+        ranks = np.diff(list(map(self.rank, prefixes)))
+        rho = np.array(list(map(self.rho, prefixes)))
+        return log_bf_of_one(stages.priors, ranks, -np.diff(rho), rho[-1], s.n, s.k0)

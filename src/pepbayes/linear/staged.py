@@ -61,9 +61,8 @@ def tabulate_stages(
     rows: list[tuple[Floats, Floats]] = []
     for s, (prior, own) in enumerate(zip(priors, ranks, strict=True)):
         for w in own.tolist():
-            model = Comparison(*np.array([n, k0 + w, k0, 1.0, w]))
             row[s, w] = len(rows)
-            rows.append(nodes_of(prior.g_laws(model), w, math.exp(span[1])))
+            rows.append(_stage_nodes(prior, w, n, k0, math.exp(span[1])))
     nodes = Nodes.joined(rows)
 
     def by_quadrature(which: Ints, z: Floats) -> Floats:
@@ -89,6 +88,26 @@ def tabulate_stages(
     after = np.logaddexp.accumulate(np.append(-np.inf, log_sum(log_gamma)[:0:-1]))[::-1].copy()
     pieces = pieces._replace(coefficients=coefficients)
     return StagedTable(pieces, row, ceiling, log_gamma, after, log_top, step, a, least_rho, n)
+
+
+def log_bf_of_one(
+    priors: Sequence[Stage], ranks: Ints, falls: Floats, rho: float, n: int, k0: int
+) -> float:
+    """The same sum for a single model, which does not repay a table."""
+    a, used = (n - k0) / 2, np.flatnonzero(ranks)
+    if not len(used):
+        return 0.0
+    _, u, log_gamma = _gamma_rule(a, rho)
+    tau = 2 * a / rho * np.exp(u)
+    nodes = Nodes.joined([_stage_nodes(priors[s], int(ranks[s]), n, k0, tau[0]) for s in used])
+    log_factors = np.empty((len(used), len(tau)))
+    x = np.outer(np.maximum(falls[used], 0), tau)
+    fill_log_factors(nodes, np.arange(len(used)), x, nodes.scratch(), log_factors)
+    return float(log_sum(log_gamma.ravel() + log_factors.sum(axis=0))) - a * math.log(rho)
+
+
+def _stage_nodes(prior: Stage, w: int, n: int, k0: int, largest: float) -> tuple[Floats, Floats]:
+    return nodes_of(prior.g_laws(Comparison(*np.array([n, k0 + w, k0, 1.0, w]))), w, largest)
 
 
 def _gamma_rule(a: float, least_rho: float) -> tuple[float, Floats, Floats]:

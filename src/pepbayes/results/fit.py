@@ -306,7 +306,7 @@ class Fit(Selection):
         if self.analysis.design is None and not self.analysis.family.least_squares:
             single = self._within
         analysis = replace(self.analysis, evidence=evidence, design=None)
-        fit = Fit(analysis, self.model_posterior, self._job, self._averaged, single)
+        fit = Fit(analysis, self._settled(), self._job, self._averaged, single)
         fit.read_options = self.read_options
         return fit
 
@@ -322,7 +322,7 @@ class Fit(Selection):
         with suppress(DataError):
             self.average()
         fit = self if rows else self.without_rows()
-        parts = fit.analysis, fit.model_posterior, fit.settings, fit._averaged
+        parts = fit.analysis, fit._settled(), fit.settings, fit._averaged
         storage.write(path, storage.Saved(*parts, {} if rows else fit._within, fit.read_options))
 
 

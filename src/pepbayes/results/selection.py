@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,12 @@ from pepbayes import priors
 from pepbayes.analysis import Analysis
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.checks import check_count
-from pepbayes.search import diagnostics
+from pepbayes.core.progress import announce_compilation
+from pepbayes.errors import DataError
+from pepbayes.results import sensitivity
+from pepbayes.search import diagnostics, matched, reweighting
+from pepbayes.search.driver import search
+from pepbayes.search.evidence import Evidence, Job
 from pepbayes.search.posterior import ModelPosterior
 from pepbayes.space import census, model_priors
 
@@ -42,6 +48,8 @@ class Selection:
         notes: What to know before relying on the result.
         details: How the search ran: models skipped, chains, which algorithm, and so on.
     """
+
+    _job: Job
 
     def __init__(self, analysis: Analysis, model_posterior: ModelPosterior) -> None:
         self.analysis, self.model_posterior = analysis, model_posterior
@@ -109,10 +117,107 @@ class Selection:
         with np.errstate(over="ignore"):
             return np.exp(self.inclusion_log_bf).rename("inclusion_bf")
 
+    @cached_property
+    def has_interactions(self) -> bool:
+        """Whether a free term contains another, so that `matched_bf` is not `inclusion_bf`."""
+        return bool(matched.relatives(self.analysis.space))
+
+    @cached_property
+    def _matched(self) -> Floats:
+        if (saved := self.model_posterior.matched) is not None:
+            return saved
+        with announce_compilation(self._job.progress):
+            evidence = self.analysis.evidence
+            return matched.log_bayes_factors(evidence, self.model_posterior, self._job)
+
+    def _matched_or(self, row: int, otherwise: Floats) -> Floats:
+        """`otherwise` serves terms without relatives, for which all models are matched."""
+        space, values = self.analysis.space, np.array(otherwise)
+        related = list(matched.relatives(space))
+        values[related] = self._matched[row, related]
+        inside_kept = [i for j in space.kept for i in space.parts[j]]
+        return np.where(np.isin(space.free, inside_kept), np.nan, values)
+
+    @property
+    def matched_log_bf(self) -> pd.Series:
+        """The log of `matched_bf`. Where it is sampled, it stops at odds of a million."""
+        inclusion = self.inclusion_log_bf.to_numpy()[self.analysis.space.free]
+        log_bf, error = self._matched_or(0, inclusion), self._matched[1]
+        if not self.model_posterior.support.resolves_odds:
+            log_bf = np.where(error > 0, log_bf.clip(-LOG_BF_RESOLVED, LOG_BF_RESOLVED), log_bf)
+        return self._by_term("matched_log_bf", log_bf, np.nan)
+
+    @property
+    def matched_log_bf_error(self) -> pd.Series:
+        """Its Monte Carlo error; 0 where exact."""
+        found = self.model_posterior
+        of_odds = found.inclusion_error / (found.inclusion * (1 - found.inclusion)).clip(1e-300)
+        return self._by_term("matched_log_bf_error", self._matched_or(1, of_odds), np.nan)
+
+    @property
+    def matched_bf(self) -> pd.Series:
+        """Each term's Bayes factor across matched models; NaN if it has no choice.
+
+        The models that hold the term but none of its interactions are weighed against the same
+        models without it. Unlike `inclusion_bf`, it takes no evidence from the term's parts or
+        from its interactions.
+        """
+        with np.errstate(over="ignore"):
+            return np.exp(self.matched_log_bf).rename("matched_bf")
+
     def inclusion_table(self) -> pd.DataFrame:
-        """Inclusion, its error, prior inclusion and the inclusion Bayes factor, by term."""
-        columns = self.inclusion, self.inclusion_error, self.prior_inclusion, self.inclusion_bf
-        return pd.concat(columns, axis=1)
+        """Inclusion, its error, prior inclusion and the Bayes factors, by term.
+
+        `matched_bf` is there if the formula has interactions.
+        """
+        columns = [self.inclusion, self.inclusion_error, self.prior_inclusion, self.inclusion_bf]
+        return pd.concat(columns + ([self.matched_bf] if self.has_interactions else []), axis=1)
+
+    @cached_property
+    def _other_evidence(self) -> Evidence | None:
+        return self.analysis.evidence.under(sensitivity.other_prior(self.analysis.prior))
+
+    @cached_property
+    def _reweighted(self) -> Floats | None:
+        found = self.model_posterior
+        if found.reweighted is not None or self._other_evidence is None:
+            return found.reweighted
+        return reweighting.inclusion(self.analysis.evidence, found, self._other_evidence, self._job)
+
+    def quick_sensitivity(self) -> pd.DataFrame | None:
+        """`prior_sensitivity`, or None if that would take another search."""
+        return None if self._reweighted is None else self._sensitivity(*self._reweighted)
+
+    def prior_sensitivity(self) -> pd.DataFrame:
+        """Inclusion under this prior and under `hyper-g`, which charges less for each column.
+
+        The table is laid out as in `pb.compare_priors`. Models that were listed or sampled are
+        reweighted where that is quick and precise; otherwise the search runs again. A fit under
+        `hyper-g` itself is compared with `g`. Outside linear models these priors take their
+        large-sample form.
+        """
+        if (quick := self.quick_sensitivity()) is not None:
+            return quick
+        if self._other_evidence is None:
+            raise DataError(
+                "This fit was saved without its rows, and another prior needs another search. "
+                "Save it with rows=True, or use pb.compare_priors."
+            )
+        with announce_compilation(self._job.progress):
+            found = search(self._other_evidence, self._job)
+        table = self._sensitivity(found.inclusion, found.inclusion_error)
+        table.attrs["notes"] = [note for note in found.notes if note not in self.notes]
+        return table
+
+    def _sensitivity(self, inclusion: Floats, error: Floats) -> pd.DataFrame:
+        name = priors.describe(sensitivity.other_prior(self.analysis.prior))
+        own, other = self.inclusion.rename(self.prior), self._by_term(name, inclusion, 1)
+        return sensitivity.table(own, other, (self.inclusion_error, self._by_term(name, error, 0)))
+
+    def _settled(self) -> ModelPosterior:
+        """The posterior with what is otherwise worked out on first use, for a file."""
+        found = self.model_posterior
+        return replace(found, scored=None, matched=self._matched, reweighted=self._reweighted)
 
     @cached_property
     def n_models(self) -> census.Count:
@@ -188,7 +293,10 @@ class Selection:
         plain = {name: getattr(self, name) for name in names + found}
         for name in ("inclusion", "inclusion_error", "prior_inclusion", "inclusion_log_bf"):
             plain[name] = getattr(self, name).to_dict()
+        quick = self.quick_sensitivity()
         plain |= {
+            "matched_log_bf": self.matched_log_bf.to_dict(),
+            "prior_sensitivity": None if quick is None else quick.to_dict(),
             "models": self.models(top).to_dict("records"),
             "best_model": self.best_model,
             "median_model": self.median_model,

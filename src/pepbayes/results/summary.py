@@ -12,6 +12,7 @@ import pandas as pd
 from pepbayes.core.checks import check_count
 from pepbayes.core.text import padded, printable
 from pepbayes.families.base import Family
+from pepbayes.results import sensitivity
 from pepbayes.results.selection import LOG_BF_RESOLVED, Selection
 
 _WIDTH = 96
@@ -140,7 +141,23 @@ def inclusion_columns(
         "Prior": texts("prior_inclusion"),
         "Bayes factor": [bayes_factor_text(x) for x in fit.inclusion_log_bf[names]],
     }
+    if fit.has_interactions:
+        columns["Matched BF"] = [bayes_factor_text(x) for x in fit.matched_log_bf[names]]
     return pd.DataFrame(columns).drop(columns=["Error"] * (not (fit.inclusion_error >= 5e-5).any()))
+
+
+def matched_text(fit: Selection) -> str:
+    """How to read the matched Bayes factors; empty if they are not shown."""
+    if not fit.has_interactions:
+        return ""
+    error = fit.matched_log_bf_error[fit.matched_log_bf.abs() < LOG_BF_RESOLVED].median()
+    return (
+        "The matched Bayes factor is the test of a term: it weighs the models with the term, but "
+        "none of its interactions, against the same models without it. The other Bayes factor "
+        "also counts the evidence for the term's parts and interactions."
+        + f" The matched ones have a typical Monte Carlo error of {error:.0%}."
+        * bool(error >= 0.005)
+    )
 
 
 def model_columns(
@@ -164,7 +181,7 @@ def of_selection(fit: Selection, most_terms: int | None, most_models: int) -> Te
     shown, hidden = ranked.iloc[:most_terms], ranked.iloc[most_terms or len(ranked) :]
     terms, models = inclusion_columns(fit, list(shown.index)), model_columns(fit, most_models)
     bars = [("█" * round(_BAR * p)).ljust(_BAR, "·") if p >= 0 else "" for p in shown]
-    terms.insert(len(terms.columns) - 2, "", bars)
+    terms.insert(list(terms.columns).index("Prior"), "", bars)
     size = fit.model_posterior.size_prob
     low, high = size.cumsum().searchsorted([0.025, 0.975])
     return Text.of(
@@ -176,9 +193,11 @@ def of_selection(fit: Selection, most_terms: int | None, most_models: int) -> Te
         f"{len(hidden):,} more terms, none above {hidden.fillna(0).max():.3f}."
         if len(hidden)
         else "",
+        matched_text(fit),
         models,
         f"Median model: {printable(model_text(fit.median_model))}\n"
         f"Free terms in the model: {size @ range(len(size)):.1f} on average, "
         f"{low if low == high else f'{low} to {high}'} with probability at least 0.95.",
+        printable(sensitivity.sentence(fit.quick_sensitivity())),
         notes_text(fit.notes),
     )

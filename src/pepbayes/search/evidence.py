@@ -12,6 +12,7 @@ import numpy as np
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.parallel import Workers
 from pepbayes.options import Settings
+from pepbayes.priors import Prior
 from pepbayes.search.checkpoint import Checkpoint
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
@@ -107,6 +108,14 @@ class Evidence(ABC):
 
     def published_log_bf(self, model: Ints) -> float | None:
         """Under `staged-pep`: the model's log Bayes factor under the PEP prior behind it."""
+        return None
+
+    def under(self, prior: Prior) -> Evidence | None:
+        """The same data under a prior with one g, if they are still at hand."""
+        return None
+
+    def log_bf_against_the_estimate(self, model: Ints) -> float | None:
+        """For a model of one free column: its Bayes factor if the slope has the other sign."""
         return None
 
     def without_rows(self, best: Models) -> Evidence:

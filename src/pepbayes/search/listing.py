@@ -11,9 +11,10 @@ from pepbayes.core.arrays import Floats
 from pepbayes.core.logs import log_sum
 from pepbayes.core.montecarlo import jackknife_error
 from pepbayes.core.progress import Progress
-from pepbayes.search.evidence import Job
+from pepbayes.search.evidence import Evidence, Job
 from pepbayes.search.posterior import ModelPosterior
 from pepbayes.search.support import Mixture
+from pepbayes.space.census import count_models
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models, sizes, term_totals
 
@@ -36,8 +37,7 @@ def score_models(
     """
     checkpoint = job.checkpoint if resumable else None
     step = int(np.clip(_SECONDS_A_TASK / seconds_per_model, 1, max(64, len(models) // 16)))
-    brief = len(models) <= step and len(models) * seconds_per_model < _SECONDS_WORTH_A_THREAD
-    if brief and not checkpoint:
+    if len(models) * seconds_per_model < _SECONDS_WORTH_A_THREAD and not checkpoint:
         return score(models)
     scores = checkpoint.state["scores"] if checkpoint and checkpoint.state else None
     done = 0 if scores is None else len(scores)
@@ -55,6 +55,20 @@ def score_models(
                 checkpoint.save({"scores": scores[:done]}, final=done == len(models))
     assert scores is not None
     return scores
+
+
+def affordable(evidence: Evidence, seconds: float) -> bool:
+    """Whether every model can be scored in so many seconds of one core."""
+    count = count_models(evidence.space).value
+    return count <= 2**22 and evidence.seconds_to_list(count) <= seconds
+
+
+def score_all(evidence: Evidence, job: Job) -> tuple[Models, Floats]:
+    """The models that are not ruled out, and their log evidence up to a constant."""
+    models = evidence.space.list_models()
+    scores = score_models(evidence.score, models, evidence.seconds_per_model, job)
+    scores = scores.reshape(len(models), -1)[:, 0]
+    return models[np.isfinite(scores)], scores[np.isfinite(scores)]
 
 
 def summarise(
@@ -95,6 +109,7 @@ def summarise(
         errors[2],
         prob[best],
         errors[3][best],
+        scored=(models, log_bf) if any(space.parts) else None,
     )
 
 

@@ -38,6 +38,10 @@ class ModelPosterior:
     prob_error: Floats
     notes: tuple[str, ...] = ()
     details: Details = field(default_factory=dict)  # how it was found
+    scored: tuple[Models, Floats] | None = None  # a listing's every model and log BF, for `matched`
+    # In a saved fit, what `matched.log_bayes_factors` and `reweighting.inclusion` gave.
+    matched: Floats | None = None
+    reweighted: Floats | None = None
 
 
 @dataclass(frozen=True)

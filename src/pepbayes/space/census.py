@@ -67,8 +67,8 @@ def prior_inclusion(space: ModelSpace) -> Floats:
     where unequal terms meet such a limit. There it is a Monte Carlo estimate, good to about 0.01.
     """
     rules = space.rules
-    limited = rules.max_size < space.n_free or rules.max_width < rules.width.sum()
-    if not limited and (space.is_sequential or not (space.has_parents or rules.log_urn.any())):
+    independent = not (space.has_parents or rules.log_urn.any())
+    if not is_limited(space) and (space.is_sequential or independent):
         return _chance_of_each_with_its_parents(space)
     if _terms_are_alike(space) and (by_size := prior_size(space)) is not None:
         return np.full(space.n_free, by_size @ np.arange(len(by_size)) / space.n_free)
@@ -81,6 +81,12 @@ def prior_inclusion(space: ModelSpace) -> Floats:
         rules, steps.empty_position(rules), sweeps, random_state(0), inclusion
     )
     return inclusion
+
+
+def is_limited(space: ModelSpace) -> bool:
+    """Whether a limit on terms or columns rules out any model."""
+    rules = space.rules
+    return rules.max_size < space.n_free or rules.max_width < rules.width.sum()
 
 
 def _chance_of_each_with_its_parents(space: ModelSpace) -> Floats:

@@ -34,10 +34,10 @@ def above(name: str, value: ArrayLike, bound: float = 0.0) -> Floats:
     return numbers(name, value, f"a number above {bound:g}", lambda x: x > bound)
 
 
-def counts(name: str, value: ArrayLike) -> Floats:
+def counts(name: str, value: ArrayLike, least: int = 1) -> Floats:
     """Numbers of rows or columns."""
-    rule = f"a whole number from 1 to {MOST_ROWS:,}"
-    return numbers(name, value, rule, lambda x: (x >= 1) & (x <= MOST_ROWS) & (x == np.floor(x)))
+    rule = f"a whole number from {least} to {MOST_ROWS:,}"
+    return numbers(name, value, rule, lambda x: x == np.clip(np.floor(x), least, MOST_ROWS))
 
 
 def chances(name: str, value: ArrayLike) -> Floats:
@@ -69,8 +69,8 @@ def sizes(n: ArrayLike, full: ArrayLike, reduced: ArrayLike) -> tuple[Floats, Fl
 
 
 def columns(full: ArrayLike, reduced: ArrayLike) -> tuple[Floats, Floats]:
-    """p and d, with p > d."""
-    p, d = together(counts("full", full), counts("reduced", reduced))
+    """p and d, with p > d. A one-sample test has d = 0."""
+    p, d = together(counts("full", full), counts("reduced", reduced, least=0))
     if (p <= d).any():
         raise OptionError(
             "full must be larger than reduced: both count columns, with the intercept."

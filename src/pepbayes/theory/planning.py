@@ -163,7 +163,7 @@ def plan(
 
     Args:
         full: Columns of the larger model, with the intercept.
-        reduced: Columns of the smaller model, with the intercept.
+        reduced: Columns of the smaller model, with the intercept; 0 in a one-sample test.
         n: Rows.
         effect: eps, the squared distance of the true mean from the reduced model, per row, in
             units of the error variance.

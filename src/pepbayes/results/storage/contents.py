@@ -40,6 +40,7 @@ FORMAT_VERSION = 2
 _SETTINGS = ["seed", "top", "draws", "precision", "chains", "iterations", "max_iterations"]
 _BY_TERM_AND_SIZE = ["inclusion", "inclusion_error", "log_odds", "size_prob", "size_error"]
 _OUTCOME = [*_BY_TERM_AND_SIZE, "models", "log_bf", "log_bf_error", "prob", "prob_error"]
+_DERIVED = ["matched", "reweighted"]  # each optional, with the shape (2, free terms)
 _POSTERIOR = ["mean", "sd", "mean_error", "sd_error", "inclusion", "models"]
 _ALIASING = ["dropped", "ranks", "spare", "by_rank"]
 _SPARSE = ["data", "indices", "indptr"]
@@ -119,6 +120,7 @@ def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
         "labels": None,
     }
     groups = {"outcome": _arrays(found, _OUTCOME), **found.support.arrays()}
+    groups["outcome"] |= {name: a for name, a in _arrays(found, _DERIVED).items() if a is not None}
     groups["columns"] = {"sd": analysis.column_sd}
     groups["relations"] = _arrays(analysis.relations, _SPARSE)
     if summary := analysis.evidence.summary():
@@ -165,6 +167,8 @@ def rebuild(document: dict[str, Any], groups: dict[str, Arrays]) -> Saved:
     space, outcome = analysis.space, {name: groups["outcome"][name] for name in _OUTCOME}
     require(len(outcome["inclusion"]) == space.n_free)
     require(len(outcome["prob"]) == len(outcome["models"]))
+    derived: dict[str, Any] = {name: groups["outcome"].get(name) for name in _DERIVED}
+    require(all(each is None or each.shape == (2, space.n_free) for each in derived.values()))
     # Kernels do not check their indices, so the file's must be sound.
     for models in (group["models"] for group in groups.values() if "models" in group):
         require(models.dtype == np.int32 and models.ndim == 2 and models.min(initial=-1) == -1)
@@ -176,6 +180,7 @@ def rebuild(document: dict[str, Any], groups: dict[str, Arrays]) -> Saved:
         _support(groups, analysis.evidence),
         log_best - np.log(outcome["prob"][0]),
         **outcome,
+        **derived,
         notes=tuple(document["search_notes"]),
         details=dict(document["details"]),
     )
