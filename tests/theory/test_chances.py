@@ -129,7 +129,7 @@ def test_partial_r2_is_the_same_effect_and_arrays_broadcast():
         ({"n": "100"}, "not '100'"),
         ({"n": None}, "not None"),
         ({"reduced": 6}, "full must be larger than reduced"),
-        ({"reduced": 0}, "reduced must be"),
+        ({"reduced": -1}, "reduced must be"),
         ({"effect": -1}, "effect must be"),
         ({"effect": np.nan}, "effect must be"),
         ({"effect": True}, "effect must be"),

@@ -38,7 +38,7 @@ def cut(state: State, x: Floats, *given: Any, **named: Any) -> Labels | Floats:
         return codes + 1.0
     if labels is None:
         return Labels(codes, list(names), declared=True).used()
-    if np.shape(labels) != (len(names),):
+    if np.shape(labels) != (len(names),) or "" in map(normal_level, labels):
         raise ValueError(f"labels must name each of the {len(names)} intervals")
     levels = list(dict.fromkeys(map(normal_level, labels)))  # intervals of one name merge
     merged = np.array([levels.index(normal_level(label)) for label in labels])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from pepbayes.errors import listing
+from pepbayes.families.base import Family
 from pepbayes.priors import GPrior, HyperG, Prior
 
 
@@ -22,7 +23,7 @@ def table(own: pd.Series, other: pd.Series, errors: tuple[pd.Series, pd.Series])
     return found
 
 
-def sentence(found: pd.DataFrame | None) -> str:
+def sentence(found: pd.DataFrame | None, family: Family) -> str:
     """For the summary and the report."""
     if found is None:
         return (
@@ -30,7 +31,8 @@ def sentence(found: pd.DataFrame | None) -> str:
             "prior_sensitivity() or `pepbayes compare`."
         )
     own, other = found.columns[:2]
-    lead = f"Under the prior {other!r}, which as a rule charges "
+    form = "" if family.least_squares else " in large-sample form"
+    lead = f"Under the prior {other!r}{form}, which as a rule charges "
     lead += f"{'less' if other == 'hyper-g' else 'more'} for each column,"
     changed, moves = found[found["verdict_changes"]], []
     if changed.empty:

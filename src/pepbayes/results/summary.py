@@ -198,6 +198,6 @@ def of_selection(fit: Selection, most_terms: int | None, most_models: int) -> Te
         f"Median model: {printable(model_text(fit.median_model))}\n"
         f"Free terms in the model: {size @ range(len(size)):.1f} on average, "
         f"{low if low == high else f'{low} to {high}'} with probability at least 0.95.",
-        printable(sensitivity.sentence(fit.quick_sensitivity())),
+        printable(sensitivity.sentence(fit.quick_sensitivity(), fit.analysis.family)),
         notes_text(fit.notes),
     )

@@ -150,4 +150,4 @@ def _prior_log_odds(
 def _log_odds(batches: Floats) -> tuple[float, float]:
     """From each batch's estimate of a probability: the log odds and their error."""
     prob = np.clip(batches.mean(), 1e-300, 1 - 1e-15)
-    return float(logit(prob)), float(batch_error(batches) / (prob * (1 - prob)))
+    return float(logit(prob)), max(float(batch_error(batches) / (prob * (1 - prob))), 1e-15)
