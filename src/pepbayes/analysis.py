@@ -245,7 +245,7 @@ def _notes_on_space(space: ModelSpace, n: int, prior: Prior, keep: Sequence[int]
         notes.append(
             "Without heredity, interactions cannot be centred. The coefficient of "
             f"{listing(parents)} is then a whole effect in some models and an effect at 0 in "
-            "others, so its average has no plain meaning: compare predictions instead."
+            "others, so its average has no plain meaning: use effects instead."
         )
     if len(space.columns) - space.aliasing.spare >= most:
         notes.append(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -264,7 +265,9 @@ def _design(
     offsets = tuple(fit_numbers(expression, rows) for expression in expressions)
     weights = fit_numbers(request.named["weights"], rows) if "weights" in request.named else None
     arrays = "weights" in request.arrays, "offset" in request.arrays
-    left = ResponseEncoder(name, family, parts, offsets, weights, *arrays)
+    counted = request.named.get("frequencies")
+    cases = counted.name if counted else "frequencies" in request.arrays
+    left = ResponseEncoder(name, family, parts, offsets, weights, *arrays, cases)
     response = left.read(rows, request.arrays)
     notes += filter(None, [family.advice(response, [each.name for each in expressions])])
     if reason := family.constant(response):
@@ -286,8 +289,10 @@ def _design(
     index = rows.table.index[rows.positions] if not rows.whole else rows.table.index
     factors = {f.expression.name: f for block in blocks for f in block.factors if f.levels}
     codes = {} if family.least_squares else {name: f.values(rows) for name, f in factors.items()}
-    described = terms, columns, Encoder(formula.text, left, blocks), tuple(notes)
-    return Design(family, x, response, rows.positions, index, *described, codes)
+    encoder, in_x = Encoder(formula.text, left, blocks), set(columns)
+    inputs = {name: copy.copy(rows.column(name)) for name in encoder.variables if name not in in_x}
+    described = terms, columns, encoder, tuple(notes)
+    return Design(family, x, response, rows.positions, index, *described, codes, inputs)
 
 
 def _refuse_constants(x: Floats, terms: Sequence[Term], columns: Sequence[str]) -> None:

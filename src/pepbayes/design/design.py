@@ -8,6 +8,7 @@ import pandas as pd
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.design.encoder import Encoder
 from pepbayes.families.base import Family, Response
+from pepbayes.io.table import Column
 from pepbayes.space.terms import Term
 
 
@@ -25,3 +26,4 @@ class Design:
     encoder: Encoder  # turns new rows into the same columns
     notes: tuple[str, ...]  # what the user should know: dropped rows, the event's label
     codes: Mapping[str, Ints] = field(default_factory=dict)  # each factor's level in each row
+    inputs: Mapping[str, Column] | None = None  # the variables that are not columns of x

@@ -27,6 +27,7 @@ class ResponseEncoder:
     weights: Factor | None  # the column of precision weights
     array_weights: bool  # weights came as an array, which new rows cannot supply
     array_offset: bool
+    frequencies: str | bool = False  # their column, or whether they came as an array
 
     @property
     def event(self) -> Level | None:

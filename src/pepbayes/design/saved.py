@@ -36,6 +36,7 @@ def encoder_to_dict(encoder: Encoder) -> dict[str, Any]:
         "weights": response.weights and _save_factor(response.weights),
         "array_weights": response.array_weights,
         "array_offset": response.array_offset,
+        **({"frequencies": response.frequencies} if response.frequencies else {}),
     }
 
 
@@ -56,9 +57,10 @@ def encoder_fields(saved: Any) -> dict[str, Any]:
         _require(not any(factor.basis for factor in [*parts, *numbers]), "a misplaced basis")
         name = _typed(saved["response_name"], str)
         arrays = _typed(saved["array_weights"], bool), _typed(saved["array_offset"], bool)
+        cases = _typed(saved.get("frequencies", False), str | bool)
         return {
             "formula": _typed(saved["formula"], str),
-            "response": ResponseEncoder(name, family, parts, offsets, weights, *arrays),
+            "response": ResponseEncoder(name, family, parts, offsets, weights, *arrays, cases),
             "blocks": tuple(map(_load_block, _typed(saved["terms"], list))),
         }
     except (KeyError, ValueError, OverflowError) as error:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pepbayes.core.arrays import Floats
+from pepbayes.core.arrays import Bools, Floats
 from pepbayes.core.rank import independent_columns
 from pepbayes.errors import DataError
 from pepbayes.formula.expressions import Expression
@@ -62,12 +62,17 @@ class Block:
                     column = column - self.centres[i][j]
                 out[:, at] = out[:, at] * column if i else column
 
+    def in_empty_cells(self, values: Sequence[Any]) -> Bools:
+        """The rows whose combination of levels the fit has not seen, given that it has `cells`."""
+        codes = [codes for factor, codes in zip(self.factors, values, strict=True) if factor.levels]
+        seen = np.zeros([len(factor.levels) for factor in self.factors if factor.levels], bool)
+        seen[tuple(np.array(self.cells).T)] = True
+        return ~seen[tuple(codes)]
+
     def _refuse_empty_cells(self, rows: Rows, values: list[Any]) -> None:
         levels = [factor.levels for factor in self.factors if factor.levels]
         codes = [codes for factor, codes in zip(self.factors, values, strict=True) if factor.levels]
-        seen = np.zeros([len(each) for each in levels], bool)
-        seen[tuple(np.array(self.cells).T)] = True
-        if (empty := ~seen[tuple(codes)]).any():
+        if (empty := self.in_empty_cells(values)).any():
             row = np.argmax(empty)
             cell = " with ".join(
                 repr(each[at[row]]) for each, at in zip(levels, codes, strict=True)

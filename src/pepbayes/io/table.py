@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import datetime
 import json
 import numbers
@@ -107,6 +108,12 @@ class Table:
         if isinstance(column, Labels) or len(column) <= _MOST_ROWS_CACHED:
             self._cache[name] = column
         return column
+
+    def with_column(self, name: str, column: Column) -> Table:
+        """A copy in which one column has other values."""
+        changed = copy.copy(self)
+        changed._cache = self._cache | {name: column}
+        return changed
 
     def facts(self, name: str) -> ColumnFacts:
         return self._facts.get(name, {})

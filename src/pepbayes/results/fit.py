@@ -22,9 +22,13 @@ from pepbayes.core.progress import announce_compilation
 from pepbayes.design import NewRows
 from pepbayes.errors import DataError, OptionError
 from pepbayes.formula.centring import to_raw_products
+from pepbayes.io.table import Level
 from pepbayes.linear.aliasing import outside_span
-from pepbayes.results import coefficients, draws, prediction, storage, summary
+from pepbayes.results import coefficients, draws, effects, prediction, storage, summary
+from pepbayes.results.logged import require_logged
 from pepbayes.results.selection import Selection
+from pepbayes.results.standardisation import Standardisation
+from pepbayes.results.variables import Variable
 from pepbayes.search.driver import within
 from pepbayes.search.evidence import Job
 from pepbayes.search.posterior import CoefficientPosterior, ModelPosterior
@@ -168,7 +172,7 @@ class Fit(Selection):
         *,
         model: Model = "average",
         interval: Literal["mean", "observation"] = "mean",
-        scale: Literal["response", "rate", "link"] = "response",
+        scale: Literal["response", "rate", "link", "original"] = "response",
         weights: str | ArrayLike | None = None,
         trials: str | ArrayLike | None = None,
     ) -> pd.DataFrame:
@@ -184,6 +188,7 @@ class Fit(Selection):
             interval: For the "mean" response, or for a new "observation".
             scale: "response" is a probability times the row's trials, or a rate times its exposure;
                 "rate" is for one trial or one unit of exposure; "link" is the linear predictor.
+                After log(y), "original" predicts y, whose mean allows for the error variance.
             weights: Precision weights of new observations, if not in the column that was fitted:
                 another column's name, values, or one number for all.
             trials: The rows' trials, likewise. By default they come from the columns in `cbind`,
@@ -191,9 +196,10 @@ class Fit(Selection):
         """
         check_number("level", level, below=1)
         check_choice("interval", interval, ("mean", "observation"))
-        check_choice("scale", scale, ("response", "rate", "link"))
+        check_choice("scale", scale, ("response", "rate", "link", "original"))
+        logged = require_logged(self.analysis) if scale == "original" else None
         observation = interval == "observation"
-        if observation and scale != "response":
+        if observation and scale not in ("response", "original"):
             raise OptionError("An interval for a new observation needs scale='response'.")
         rows = self._rows(new, model, response=False, rate=scale == "rate")
         family = self.analysis.family
@@ -205,7 +211,91 @@ class Fit(Selection):
                 rows = prediction.with_column(rows, name, given, new)
         random = self.settings.generator("prediction")
         posterior = self._posterior(model)
-        return prediction.predict(family, posterior, rows, level, observation, scale, random)
+        return prediction.predict(
+            family, posterior, rows, level, observation, scale, random, logged
+        )
+
+    def means(
+        self,
+        variable: str,
+        data: Any = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Sequence[Level] | None = None,
+        level: float = 0.95,
+        model: Model = "average",
+        original_scale: bool = False,
+        per_exposure: bool = False,
+        frequencies: str | ArrayLike | None = None,
+    ) -> pd.DataFrame:
+        """The mean prediction over the rows, with a variable set to each of its levels in turn.
+
+        A number is set to its quartiles, or to each of its values if it has at most five. The
+        arguments and the columns are those of `effects`.
+        """
+        check_number("level", level, below=1)
+        how = self.standardisation(variable, model, original_scale, per_exposure)
+        return effects.means(how, how.population(data, by, frequencies), at, level)
+
+    def effects(
+        self,
+        variable: str,
+        data: Any = None,
+        *,
+        by: str | Sequence[str] | None = None,
+        at: Sequence[Level] | None = None,
+        step: float | None = None,
+        contrast: Literal["baseline", "pairwise"] = "baseline",
+        scale: Literal["difference", "ratio", "odds-ratio"] = "difference",
+        level: float = 0.95,
+        model: Model = "average",
+        original_scale: bool = False,
+        per_exposure: bool = False,
+        frequencies: str | ArrayLike | None = None,
+    ) -> pd.DataFrame:
+        """Comparisons of `means`: what changing a variable does, through every term that uses it.
+
+        Each row has the posterior `mean`, `sd`, `median`, `lower` and `upper`, and Monte Carlo
+        errors. `prob_positive` and `prob_negative` are those of a rise and a fall. What they leave
+        is the probability of exactly no effect, from the models without the variable. A row is NaN
+        if it is not estimable: it needs a combination of values that the fit says nothing of.
+
+        Args:
+            variable: A column of the data, such as "age" in `poly(age, 2) * sex`.
+            data: The rows to average over, less any incomplete ones; by default the fitted rows.
+                A row counts once for each of its cases or trials.
+            by: Columns whose levels split the rows into strata.
+            at: The levels or numbers to compare, baseline first. By default a factor's levels,
+                and 0 and 1 for a number that has no other values.
+            step: What is added to each row's number; by default 1.
+            contrast: Each level against the "baseline", or "pairwise" against each earlier one.
+            scale: The "difference" of two means, their "ratio", or the ratio of their odds.
+            level: The probability of the central interval.
+            model: See the class.
+            original_scale: After log(y), compare means of y.
+            per_exposure: For counts, compare rates for a unit of exposure, not counts for a row.
+            frequencies: The cases in each row of `data`, if not in the column that was fitted.
+        """
+        check_number("level", level, below=1)
+        how = self.standardisation(variable, model, original_scale, per_exposure)
+        population = how.population(data, by, frequencies)
+        return effects.effects(how, population, at, step, contrast, scale, level)
+
+    def standardisation(
+        self,
+        variable: str,
+        model: Model = "average",
+        original_scale: bool = False,
+        per_exposure: bool = False,
+    ) -> Standardisation:
+        """What `means`, `effects` and their plots get their draws from."""
+        analysis = self.analysis
+        found = Variable.of(analysis, variable)
+        logged = require_logged(analysis) if original_scale else None
+        if per_exposure and not analysis.family.has_exposure:
+            raise OptionError(f"A {analysis.family.name} fit has no exposure to divide by.")
+        posterior, terms = self._posterior(model), self._chosen_terms(model)
+        return Standardisation(analysis, posterior, terms, found, logged, per_exposure)
 
     def log_predictive_density(self, new: Any, *, model: Model = "average") -> pd.DataFrame:
         """`log_density` of each held-out row's response, and its Monte Carlo `error`.

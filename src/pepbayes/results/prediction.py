@@ -16,8 +16,9 @@ from pepbayes.core.arrays import Floats
 from pepbayes.core.montecarlo import BATCHES, batch_error, interval, jackknife_error, run_means
 from pepbayes.design import NewRows
 from pepbayes.errors import DataError
-from pepbayes.families.base import Family
+from pepbayes.families.base import Family, Response
 from pepbayes.io.table import Table, values_by_row
+from pepbayes.results.logged import Logged
 from pepbayes.search.evidence import Job
 from pepbayes.search.posterior import CoefficientPosterior
 
@@ -29,6 +30,25 @@ _UNKNOWN = {
 }
 
 
+def mean_rates(
+    family: Family,
+    posterior: CoefficientPosterior,
+    eta: Floats,
+    response: Response,
+    logged: Logged | None = None,
+) -> Floats:
+    """Each row's mean for one unit of its size, by draw: what means and effects average."""
+    rate = family.rate(eta, response)
+    if logged is None:
+        return rate
+    if np.isnan(response.weights).any():
+        raise DataError(
+            "On the original scale a mean depends on the row's precision weight. Add the weights' "
+            "column to the rows."
+        )
+    return logged.mean(rate, response, posterior.parameters["sigma"])
+
+
 def predict(
     family: Family,
     posterior: CoefficientPosterior,
@@ -37,9 +57,14 @@ def predict(
     observation: bool,
     scale: str,
     random: np.random.Generator,
+    logged: Logged | None = None,
 ) -> pd.DataFrame:
     """See `Fit.predict`."""
-    _require(rows, *["weights"] * observation, *["trials"] * (scale == "response"))
+    _require(
+        rows,
+        *["weights"] * (observation or logged is not None),
+        *["trials"] * (scale == "response"),
+    )
     out = np.full((5, len(rows.usable)), np.nan)
     # Every row gets the same noise, so its interval does not depend on the rows beside it.
     count = posterior.coefficients.shape[0]
@@ -48,12 +73,17 @@ def predict(
         response = rows.response[block, None]
         rate = eta + response.offset if scale == "link" else family.rate(eta, response)
         draws = rate * family.size(response) if scale == "response" else rate
+        if logged:
+            draws = mean_rates(family, posterior, eta, response, logged)
         mean, error = draws.mean(axis=1), batch_error(run_means(draws))
-        if family.least_squares or scale == "link":  # then the coefficients' means give it
+        if scale == "link" or (family.least_squares and not logged):  # the exact means give it
             mean = _mean_predictor(posterior, rows.x[block]) + response.offset[:, 0]
             error *= posterior.mean_error.any()
         if observation:
             lower, upper, end_error = family.observation_interval(rate, response, level, others)
+            if logged:  # quantiles carry over
+                end_error = logged.value(upper + end_error) - logged.value(upper)
+                lower, upper = np.sort(logged.value(np.array([lower, upper])), axis=0)
         else:
             lower, upper, end_error = interval(draws, level)
         out[:, block] = mean, lower, upper, error, end_error
@@ -82,8 +112,7 @@ def residuals(family: Family, posterior: CoefficientPosterior, rows: NewRows) ->
     response, size = rows.response, family.size(rows.response)
     fitted = family.rate(_mean_predictor(posterior, rows.x), response)
     if not family.least_squares:
-        step = -(-len(posterior.models) // _DRAWS_FOR_RESIDUALS)
-        thinned = replace(posterior, coefficients=posterior.coefficients[::step])
+        thinned = posterior.thinned(_DRAWS_FOR_RESIDUALS)
         for block, eta in thinned.linear_predictors(rows.x, rows.usable):
             fitted[block] = family.rate(eta, response[block, None]).mean(axis=1)
     observed, weight = response.y / np.where(size > 0, size, np.nan), size * response.weights

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -56,6 +56,13 @@ class CoefficientPosterior:
     models: Models  # of each draw
     parameters: dict[str, Floats]  # other draws by name, such as sigma, g or delta
     joint_inclusion: Floats | None = None  # of pairs of free terms, where a shortcut has it
+
+    def thinned(self, most: int) -> CoefficientPosterior:
+        """With at most so many draws, evenly spaced."""
+        every = slice(None, None, -(-len(self.models) // most))
+        parameters = {name: draws[every] for name, draws in self.parameters.items()}
+        coefficients, models = self.coefficients[every], self.models[every]
+        return replace(self, coefficients=coefficients, models=models, parameters=parameters)
 
     def linear_predictors(self, x: Floats, usable: Bools) -> Iterator[tuple[Ints, Floats]]:
         """Blocks of usable rows, each with its (rows, draws) linear predictors, less any offset."""

@@ -1,0 +1,121 @@
+"""The data's variables as a fit uses them, and the values that an effect sets them to."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pepbayes.analysis import Analysis
+from pepbayes.core.arrays import Floats
+from pepbayes.errors import DataError, OptionError, listing, suggestion
+from pepbayes.formula.factors import Factor
+from pepbayes.formula.parsing import variables_of
+from pepbayes.io.table import Column, Labels, Level, Rows, match_levels, normal_level, number_in
+
+_FEW_VALUES = 5
+
+
+class Setting(NamedTuple):
+    """A level for every row; or, if `shift`, a number that is added to each row's own."""
+
+    value: Level
+    shift: bool = False
+
+    def applied_to(self, column: Column, n: int) -> Column:
+        if self.shift:
+            assert not isinstance(column, Labels)
+            return column + float(self.value)
+        if isinstance(column, Labels) or isinstance(self.value, str | bool):
+            return Labels(np.zeros(n, np.int32), [self.value], declared=True)
+        return np.full(n, float(self.value))
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column of the data, with every term that uses it."""
+
+    name: str
+    terms: list[int]
+    factor: Factor | None  # if the formula takes the column itself as categories
+    fitted_sd: float | None  # if it takes the column itself as a number
+
+    @staticmethod
+    def of(analysis: Analysis, name: str) -> Variable:
+        known = terms_by_variable(analysis)
+        if not isinstance(name, str) or name not in known:
+            for block in analysis.encoder.blocks:
+                if block.name == name:
+                    parts = variables_of(factor.expression for factor in block.factors)
+                    raise OptionError(f"{name!r} is a term. Name a variable: {listing(parts)}.")
+            raise OptionError(
+                f"No term of the fit uses a variable {name!r}.{suggestion(str(name), known)} "
+                f"The variables are {listing(list(known))}."
+            )
+        factors = (f for j in known[name] for f in analysis.encoder.blocks[j].factors)
+        factor = next((f for f in factors if f.levels and _subject(f) == name), None)
+        is_column = name in analysis.columns
+        sd = float(analysis.column_sd[analysis.columns.index(name)]) if is_column else None
+        return Variable(name, known[name], factor, sd)
+
+    def levels(self, rows: Rows) -> list[Level] | None:
+        """Those of a factor, or of an indicator that is 0 or 1; None for any other number."""
+        if self.factor:
+            return self.factor.levels
+        if isinstance(column := rows.column(self.name), Labels):
+            return column.levels
+        could_be_indicator = self.fitted_sd is not None and self.fitted_sd < 0.6
+        return [0, 1] if could_be_indicator and np.isin(column, (0, 1)).all() else None
+
+    def chosen_values(self, at: Sequence[Level], rows: Rows) -> list[Level]:
+        """The user's values, spelt as the fit spells them."""
+        given = [normal_level(value) for value in np.atleast_1d(np.array(at, object))]
+        levels = self.levels(rows)
+        if levels and (self.factor or isinstance(rows.column(self.name), Labels)):
+            if ((places := match_levels(given, levels)) < 0).any():
+                raise DataError(
+                    f"{self.name!r} has no level {given[np.argmin(places)]!r}. "
+                    f"The levels are {listing(levels)}."
+                )
+            values = [levels[place] for place in places]
+        else:
+            numbers = np.array([number_in(value) for value in given], float)
+            if not np.isfinite(numbers).all():
+                raise OptionError(f"{self.name!r} is a number, so at must hold finite numbers.")
+            values = [normal_level(number) for number in numbers]
+        if not values or len(set(values)) < len(values):
+            raise OptionError("at must list one or more values, each once.")
+        return values
+
+
+def terms_by_variable(analysis: Analysis) -> dict[str, list[int]]:
+    """The positions of the terms that use each column of the data."""
+    found: dict[str, list[int]] = {}
+    for j, block in enumerate(analysis.encoder.blocks):
+        for name in variables_of(factor.expression for factor in block.factors):
+            found.setdefault(name, []).append(j)
+    return found
+
+
+def typical_values(numbers: Floats, cases: Floats) -> list[Level]:
+    """Each value if there are few, and otherwise the quartiles."""
+    if len(values := np.unique(numbers)) > _FEW_VALUES:
+        values = np.unique(quantiles(numbers, cases, [0.25, 0.5, 0.75]))
+    return [normal_level(value) for value in values]
+
+
+def quantiles(numbers: Floats, cases: Floats, shares: Sequence[float]) -> Floats:
+    """Values that the data hold, with each row counted once for each of its cases."""
+    order = np.argsort(numbers)
+    below = np.cumsum(cases[order])
+    return numbers[order[np.searchsorted(below, np.multiply(shares, below[-1]))]]
+
+
+def _subject(factor: Factor) -> str | None:
+    """The column x, if the factor is x or C(x)."""
+    expression, call = factor.expression, factor.expression.factor_call
+    bare = expression.tree is None or (call is not None and isinstance(call.args[0], ast.Name))
+    return expression.variables[0] if bare else None
