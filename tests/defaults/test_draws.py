@@ -34,7 +34,12 @@ CASES = {
     "an outlying value": ("binomial", 0, np.append(LINE, 60), np.array([0, 0, 1] * 2 + [1] * 7)),
     "complete separation": ("binomial", 0, LINE, (LINE > 0.3) * 1),
     "a group without events": ("binomial", 0, np.repeat([0, 1], 8), np.repeat([0, 1, 0, 0], 4)),
-    "a group of zero counts": ("poisson", 0, np.repeat([0, 1], 4), np.array([2, 4, 1, 3] + [0] * 4)),
+    "a group of zero counts": (
+        "poisson",
+        0,
+        np.repeat([0, 1], 4),
+        np.array([2, 4, 1, 3] + [0] * 4),
+    ),
 }
 
 

@@ -24,7 +24,9 @@ def test_the_summary_leaves_refusals_out_of_its_means():
 def test_a_proxy_has_its_correlation_and_the_true_coefficients_are_those_of_the_design():
     design = designs.Design(50_000, designs.one_factor, 4, 1, (), proxy=0.9, proxy_slope=0.5)
     sample = design.draw(np.random.default_rng(0))
-    assert np.corrcoef(sample.values["z"], sample.effects["g"])[0, 1] == pytest.approx(0.9, abs=0.01)
+    assert np.corrcoef(sample.values["z"], sample.effects["g"])[0, 1] == pytest.approx(
+        0.9, abs=0.01
+    )
     x = np.column_stack([np.ones(sample.n), np.eye(4)[sample.values["g"].codes, 1:]])
     exact = np.linalg.lstsq(np.column_stack([x, sample.values["z"]]), sample.eta)[0]
     truth = pd.concat([coverage.true_coefficients(sample, term) for term in "gz"])

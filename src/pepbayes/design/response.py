@@ -29,6 +29,7 @@ class ResponseEncoder:
     array_weights: bool  # weights came as an array, which new rows cannot supply
     array_offset: bool
     strata: tuple[Factor, ...] = ()  # with levels only if predictions need them
+    frequencies: str | bool = False  # their column, or whether they came as an array
 
     @property
     def event(self) -> Level | None:

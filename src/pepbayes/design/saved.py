@@ -38,6 +38,7 @@ def encoder_to_dict(encoder: Encoder) -> dict[str, Any]:
         "weights": response.weights and _save_factor(response.weights),
         "array_weights": response.array_weights,
         "array_offset": response.array_offset,
+        **({"frequencies": response.frequencies} if response.frequencies else {}),
     }
 
 
@@ -61,9 +62,12 @@ def encoder_fields(saved: Any) -> dict[str, Any]:
         strata = tuple(map(_load_factor, _typed(saved["strata"], list)))
         _require(family.has_strata or not strata, "wrong strata")
         family = family.fitted_to(parts, bool(offsets) or arrays[1])
+        cases = _typed(saved.get("frequencies", False), str | bool)
         return {
             "formula": _typed(saved["formula"], str),
-            "response": ResponseEncoder(name, family, parts, offsets, weights, *arrays, strata),
+            "response": ResponseEncoder(
+                name, family, parts, offsets, weights, *arrays, strata, cases
+            ),
             "blocks": tuple(map(_load_block, _typed(saved["terms"], list))),
         }
     except (KeyError, ValueError, OverflowError) as error:

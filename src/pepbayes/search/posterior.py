@@ -72,6 +72,13 @@ class CoefficientPosterior:
         nuisance = self.nuisance | {"draws": others[::step]}
         return replace(self, coefficients=draws[::step], nuisance=nuisance)
 
+    def thinned(self, most: int) -> CoefficientPosterior:
+        """With at most so many draws, evenly spaced."""
+        every = slice(None, None, -(-len(self.models) // most))
+        parameters = {name: draws[every] for name, draws in self.parameters.items()}
+        coefficients, models = self.coefficients[every], self.models[every]
+        return replace(self, coefficients=coefficients, models=models, parameters=parameters)
+
     def linear_predictors(self, x: Floats, usable: Bools) -> Iterator[tuple[Ints, Floats]]:
         """Blocks of usable rows, each with its (rows, draws) linear predictors, less any offset."""
         draws = (self.thinned(len(self.models)) if self.nuisance else self).coefficients
