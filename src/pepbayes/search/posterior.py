@@ -64,20 +64,19 @@ class CoefficientPosterior:
     nuisance: dict[str, Floats] = field(default_factory=dict)
 
     def thinned(self, most: int) -> CoefficientPosterior:
-        """With no more draws of the coefficients than `most`, nor than the nuisance has."""
-        draws, others = self.coefficients, self.nuisance.get("draws")
-        if others is None:
-            return replace(self, coefficients=draws[:: -(-draws.shape[0] // most)])
-        step, draws = -(-len(others) // most), draws[:: -(-draws.shape[0] // len(others))]
-        nuisance = self.nuisance | {"draws": others[::step]}
-        return replace(self, coefficients=draws[::step], nuisance=nuisance)
-
-    def thinned(self, most: int) -> CoefficientPosterior:
-        """With at most so many draws, evenly spaced."""
-        every = slice(None, None, -(-len(self.models) // most))
-        parameters = {name: draws[every] for name, draws in self.parameters.items()}
-        coefficients, models = self.coefficients[every], self.models[every]
-        return replace(self, coefficients=coefficients, models=models, parameters=parameters)
+        """With evenly spaced draws: no more than `most`, nor than the nuisance has."""
+        stride, nuisance = -(-len(self.models) // most), self.nuisance
+        if (others := nuisance.get("draws")) is not None:
+            step = -(-len(others) // most)
+            stride = step * -(-len(self.models) // len(others))
+            nuisance = nuisance | {"draws": others[::step]}
+        return replace(
+            self,
+            coefficients=self.coefficients[::stride],
+            models=self.models[::stride],
+            parameters={name: draws[::stride] for name, draws in self.parameters.items()},
+            nuisance=nuisance,
+        )
 
     def linear_predictors(self, x: Floats, usable: Bools) -> Iterator[tuple[Ints, Floats]]:
         """Blocks of usable rows, each with its (rows, draws) linear predictors, less any offset."""
