@@ -11,8 +11,14 @@ from pepbayes.formula.transforms import OutsideRange, State
 from pepbayes.io.table import Labels, normal_level
 
 MOST_INTERVALS = 5_000
-_OPTIONS = ("breaks", "labels", "include.lowest", "right", "dig.lab")
-_DEFAULTS = {"breaks": None, "labels": None, "include.lowest": False, "right": True, "dig.lab": 3}
+_DEFAULTS: dict[str, Any] = {
+    "breaks": None,
+    "labels": None,
+    "include.lowest": False,
+    "right": True,
+    "dig.lab": 3,
+}
+_OPTIONS = tuple(_DEFAULTS)
 
 
 def cut(state: State, x: Floats, *given: Any, **named: Any) -> Labels | Floats:
@@ -35,7 +41,7 @@ def cut(state: State, x: Floats, *given: Any, **named: Any) -> Labels | Floats:
         remedy = "Add include.lowest=TRUE" if at_open_end[row] else "Breaks can be -Inf and Inf"
         raise OutsideRange(outside, f"{x[row]:g} is outside {names[0]} to {names[-1]}. {remedy}")
     if labels is False:
-        return codes + 1.0
+        return codes.astype(np.float64) + 1
     if labels is None:
         return Labels(codes, list(names), declared=True).used()
     if np.shape(labels) != (len(names),) or "" in map(normal_level, labels):

@@ -36,7 +36,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     **{ast.Eq: np.equal, ast.NotEq: np.not_equal, ast.In: np.isin},
     **{ast.Lt: np.less, ast.LtE: np.less_equal, ast.Gt: np.greater, ast.GtE: np.greater_equal},
 }
-STATEFUL: dict[str, Callable[..., Any]] = {**LEARNT_NUMBERS, "cut": cut, "quantile": quantile}
+STATEFUL: dict[str, Callable[..., Any]] = dict(LEARNT_NUMBERS, cut=cut, quantile=quantile)
 FACTOR_CALLS = ("C", "factor", "as.factor")
 _FUNCTIONS = (*ELEMENTWISE, *STATEFUL, "I", "lower")
 _ADVICE = {

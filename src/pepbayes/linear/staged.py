@@ -99,7 +99,7 @@ def log_bf_of_one(
         return 0.0
     _, u, log_gamma = _gamma_rule(a, rho)
     tau = 2 * a / rho * np.exp(u)
-    nodes = Nodes.joined([_stage_nodes(priors[s], int(ranks[s]), n, k0, tau[0]) for s in used])
+    nodes = Nodes.joined([_stage_nodes(priors[int(s)], int(ranks[s]), n, k0, tau[0]) for s in used])
     log_factors = np.empty((len(used), len(tau)))
     x = np.outer(np.maximum(falls[used], 0), tau)
     fill_log_factors(nodes, np.arange(len(used)), x, nodes.scratch(), log_factors)

@@ -57,14 +57,14 @@ class Drawn:
 
     def one_sided(self, log_bf: float, sign: int) -> tuple[float, float]:
         agrees = sign * self._draws[0] > 0
-        prob, error = agrees.mean(), batch_error(run_means(agrees))
+        prob, error = float(agrees.mean()), float(batch_error(run_means(agrees)))
         if min(agrees.sum(), (~agrees).sum()) >= _FEWEST_IN_A_TAIL:
-            return log_bf + math.log(2 * prob), float(error / prob)
+            return log_bf + math.log(2 * prob), error / prob
         # Draws cannot measure so small a tail.
         against = self.evidence.log_bf_against_the_estimate(self.model)
         if against is None:
             least = max(prob, 1 / len(agrees))
-            return log_bf + math.log(2 * least), float(max(error, 1 / len(agrees)) / least)
+            return log_bf + math.log(2 * least), max(error, 1 / len(agrees)) / least
         against = min(against, log_bf)
         if prob < 0.5:
             return against, 0.0

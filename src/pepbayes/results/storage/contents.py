@@ -165,7 +165,8 @@ def require(condition: object) -> None:
 def rebuild(document: dict[str, Any], groups: dict[str, Arrays]) -> Saved:
     """The checked fit that `of` took apart."""
     analysis = _analysis(document, groups)
-    space, outcome = analysis.space, {name: groups["outcome"][name] for name in _OUTCOME}
+    space = analysis.space
+    outcome: dict[str, Any] = {name: groups["outcome"][name] for name in _OUTCOME}
     require(len(outcome["inclusion"]) == space.n_free)
     require(len(outcome["prob"]) == len(outcome["models"]))
     derived: dict[str, Any] = {name: groups["outcome"].get(name) for name in _DERIVED}
