@@ -51,6 +51,34 @@ def test_passes_the_checks_of_scikit_learn(estimator):
     assert others <= {"check_array_api_input"}  # skipped unless SCIPY_ARRAY_API is set
 
 
+def test_sample_weights_are_cases_or_else_precisions(data):
+    X, y = data
+    weights = np.arange(len(y)) % 3
+    repeated = X.index.repeat(weights)
+    for estimator, target in ((PEPRegressor(), y), (PEPClassifier(), y > 3)):
+        expected = estimator.fit(X.loc[repeated], target[repeated]).inclusion_
+        assert estimator.fit(X, target, weights).inclusion_ == pytest.approx(expected)
+    with pytest.raises(DataError, match="weights_are='precisions'"):
+        PEPRegressor().fit(X, y, weights + 0.5)
+    fitted = PEPRegressor(weights_are="precisions").fit(X, y, weights + 0.5)
+    fit = pb.select("y ~ .", X.assign(y=y), weights=weights + 0.5)
+    assert fitted.inclusion_ == pytest.approx(fit.inclusion.to_numpy())
+
+
+def test_a_feature_can_be_the_exposure(data):
+    random = np.random.default_rng(2)
+    X = data[0].assign(years=random.uniform(1, 9, 80))
+    y = random.poisson(X.years * np.exp(X.a / 2))
+    fitted = PEPRegressor("poisson", exposure="years").fit(X, y)
+    fit = pb.select("y ~ a + b + c + d + offset(log(years))", X.assign(y=y), "poisson")
+    assert fitted.inclusion_ == pytest.approx([*fit.inclusion, 0])
+    assert fitted.predict(X.assign(years=2 * X.years)) == pytest.approx(2 * fitted.predict(X))
+    selector = PEPSelector("poisson", exposure=4).fit(X, y)
+    assert list(selector.get_feature_names_out()) == ["a", "years"]
+    with pytest.raises(OptionError, match="exposure is for counts"):
+        PEPRegressor(exposure="years").fit(X, y)
+
+
 @pytest.mark.parametrize("model", ["average", "best", "median"])
 def test_regressor_is_select(data, model):
     X, y = data

@@ -115,7 +115,9 @@ def test_the_sampler_agrees_with_enumeration(kind):
 @pytest.mark.parametrize("kind", ["ordinal", "cox", "cox-entry"])
 def test_an_estimate_that_is_infinite_gives_finite_results_and_a_note(kind):
     (formula, options), data = KINDS[kind], simulated(kind, 60)
-    data["a"] = data.y + data.b / 10 if kind == "ordinal" else -data.time - data.t / 10
+    if kind != "ordinal":  # tied events would need equal hazards, which bounds the slope
+        data["time"] += data.t / 10
+    data["a"] = data.y + data.b / 10 if kind == "ordinal" else -data.time
     fit = pb.select(formula, data, draws=400, **options)
     assert any("a predicts some" in note for note in fit.notes)
     assert fit.inclusion.a > 0.99

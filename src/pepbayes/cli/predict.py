@@ -31,6 +31,8 @@ def predict(
     scale: Annotated[Literal["response", "rate", "link"], _PREDICTION] = "response",
     weights: Annotated[str | None, _PREDICTION] = None,
     trials: Annotated[str | None, _PREDICTION] = None,
+    time: Annotated[list[float] | None, _PREDICTION] = None,
+    curve: Annotated[bool, _PREDICTION] = False,
     format: Annotated[
         options.Format, Parameter(help="How to print the table; csv by default.")
     ] = None,
@@ -40,6 +42,8 @@ def predict(
     reading: Reading = Reading(),
 ) -> None:
     """Predict new rows from a saved fit: one row of output for each of the file's.
+
+    An ordinal fit gives a row for each class, and a Cox fit for each time.
 
     Args:
         saved_fit: What `pepbayes select --save` wrote.
@@ -52,6 +56,9 @@ def predict(
             one trial or unit of exposure; link is the linear predictor.
         weights: The precision weights of new observations: a column, or one number for all.
         trials: The rows' trials, in a binomial fit: a column, or one number for all.
+        time: Predict survival to this time; by default to the quartiles of the event times. Repeat
+            it for several.
+        curve: Predict the whole survival curve.
     """
     from pepbayes.cli import tables
     from pepbayes.results.selection import json_ready
@@ -59,6 +66,8 @@ def predict(
     options.check_one_format(json, format)
     if term and model != "average":
         raise OptionError("Give --model or --term, not both.")
+    if time and curve:
+        raise OptionError("Give --time or --curve, not both.")
     check_outputs([output], [saved_fit, file])
     tables.check_endings([output])
     fit = pb.load(saved_fit, progress=not quiet)
@@ -72,8 +81,10 @@ def predict(
         scale=scale,
         weights=_column_or_number(weights, new),
         trials=_column_or_number(trials, new),
+        times="all" if curve else time,
     )
-    table.index = (table.index + 1).rename("row")
+    table = table.rename(index=lambda row: row + 1, level=0)
+    table.index.names = ["row", *table.index.names[1:]]
     if output:
         pb.export_table(table, output)
     if json:
@@ -82,9 +93,9 @@ def predict(
     elif format or not output:
         tables.show_table(table, format or "csv")
     _warn_of_codes(fit, new)
-    if blank := list(table.index[table["mean"].isna()]):
+    if blank := list(table.index[table["mean"].isna()].unique(0)):
         tell(
-            f"{len(blank):,} of {len(table):,} rows got no prediction, because a needed value is "
+            f"{len(blank):,} of {len(new):,} rows got no prediction, because a needed value is "
             f"missing or no fitted row is like it: row{'s' * (len(blank) > 1)} {listing(blank)}."
         )
 

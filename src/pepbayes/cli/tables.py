@@ -67,7 +67,7 @@ def coefficients_text(table: pd.DataFrame, level: float, ratio_of: str | None) -
         given = {f"{name}_given": heading for name, heading in {"ratio": ratio, **ends}.items()}
         blocks += [
             f"{ratio}s for one unit of each column, in the models that have it.",
-            _columns(ratio_table(table), given),
+            _columns(ratio_table(table, fit.analysis.family), given),
         ]
     return Text.of(*blocks)
 

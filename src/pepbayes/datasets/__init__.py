@@ -46,6 +46,17 @@ def visits() -> pd.DataFrame:
     return _read("visits.csv")
 
 
+def arrests() -> pd.DataFrame:
+    """The `week` of first `arrest` (1), or 52 without one (0), of 432 men released from prison.
+
+    Half were given financial `aid`, at random. Also known are their `age`, earlier `convictions`,
+    and whether they had `worked` full time, were `married`, or were released on `parole`.
+
+    From Rossi, Berk and Lenihan (1980), Money, Work, and Crime, by way of lifelines (MIT licence).
+    """
+    return _read("arrests.csv")
+
+
 def sleep() -> pd.DataFrame:
     """Hours of sleep that each of ten `patient`s gained under `hyoscyamine` and under `hyoscine`.
 

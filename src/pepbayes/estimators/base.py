@@ -5,18 +5,19 @@ from __future__ import annotations
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from pepbayes import families
 from pepbayes.api import select
 from pepbayes.core.arrays import Floats
+from pepbayes.core.checks import check_choice
 from pepbayes.errors import DataError, OptionError, suggestion
 from pepbayes.formula.expressions import Expression
 from pepbayes.options import Coefficients, Method, Search, Space
@@ -33,6 +34,8 @@ class PEPEstimator(BaseEstimator):
     prior: str | Prior | None = Coefficients.prior
     model_prior: str | ModelPrior = Space.model_prior
     keep: Sequence[str | int] | None = None
+    exposure: str | int | None = None
+    weights_are: Literal["frequencies", "precisions"] = "frequencies"
     method: Method = Search.method
     precision: float = Search.precision
     threads: int | None = Search.threads
@@ -52,9 +55,41 @@ class PEPEstimator(BaseEstimator):
                 )
         return X, y.astype(float)
 
-    def _select(self, X: Floats, y: Floats, family: str) -> None:
-        names = self._names()
-        self._varying = np.flatnonzero(np.ptp(X, axis=0) > 0)
+    def _weights(self, sample_weight: Any, X: Floats) -> dict[str, Any]:
+        """As an option of `select`."""
+        check_choice("weights_are", self.weights_are, ("frequencies", "precisions"))
+        if sample_weight is None:
+            return {}
+        weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
+        if self.weights_are == "precisions":
+            return {"weights": weights}
+        if (weights % 1).any():
+            raise DataError(
+                "sample_weight counts the cases in each row, so it must hold whole numbers. For "
+                "the inverse variances of a linear model, set weights_are='precisions'."
+            )
+        return {"frequencies": weights}
+
+    def _offset(self, family: str) -> str:
+        """The formula's term for the feature that holds the exposure."""
+        if self.exposure is None:
+            return ""
+        if not families.resolve(family).has_exposure:
+            raise OptionError(f"exposure is for counts, not for the family {family!r}.")
+        name = self._names()[self._position(self.exposure)]
+        return f" + offset(log({Expression.of_column(name).text}))"
+
+    def _select(self, X: Floats, y: Floats, family: str, sample_weight: Any) -> None:
+        names, weights, offset = (
+            self._names(),
+            self._weights(sample_weight, X),
+            self._offset(family),
+        )
+        used = X[np.ravel([*weights.values()]) > 0] if weights else X
+        varying = (used != used[:1]).any(axis=0)
+        if self.exposure is not None:
+            varying[self._position(self.exposure)] = False
+        self._varying = np.flatnonzero(varying)
         columns = {j: Expression.of_column(names[j]) for j in self._varying.tolist()}
         response = "y"
         while response in names:
@@ -65,7 +100,7 @@ class PEPEstimator(BaseEstimator):
         wanted = np.ravel(np.array(() if self.keep is None else self.keep, object))
         kept = [self._position(feature) for feature in wanted]
         self.fit_: Any = select(
-            f"{response} ~ {' + '.join(column.text for column in columns.values()) or 1}",
+            f"{response} ~ {' + '.join(column.text for column in columns.values()) or 1}{offset}",
             self._frame(X).assign(**{response: y}),
             family,
             self.prior,
@@ -76,6 +111,7 @@ class PEPEstimator(BaseEstimator):
             precision=self.precision,
             threads=self.threads,
             progress=False,
+            **weights,
         )
         self.inclusion_ = self._by_feature(self.fit_.inclusion.fillna(0))
         self.inclusion_error_ = self._by_feature(self.fit_.inclusion_error.fillna(0))

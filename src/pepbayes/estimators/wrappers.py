@@ -41,10 +41,10 @@ def _exact_fit(X: Floats, y: Floats) -> Floats | None:
 class _Predictor(PEPEstimator):
     model: Literal["average", "best", "median"] = "average"
 
-    def _fit(self, X: Floats, y: Floats, family: str) -> Floats:
+    def _fit(self, X: Floats, y: Floats, family: str, sample_weight: Any) -> Floats:
         """Select, and return the intercept followed by a coefficient for each feature."""
         check_choice("model", self.model, ("average", "best", "median"))
-        self._select(X, y, family)
+        self._select(X, y, family, sample_weight)
         means = self.fit_.coefficients(model=self.model)["mean"].to_numpy()
         return np.append(means[0], self._by_feature(means[1:]))
 
@@ -54,12 +54,16 @@ class _Predictor(PEPEstimator):
 
 @dataclass(eq=False, repr=False)
 class PEPRegressor(RegressorMixin, _Predictor):
-    """Linear or Poisson regression, averaged over all subsets of the features.
+    """Regression, averaged over all subsets of the features.
 
     Args:
-        family: "gaussian" or "poisson".
+        family: "gaussian", "poisson", "negative-binomial" or "gamma".
         prior: As in `pb.select`, and so are `model_prior`, `method`, `precision` and `threads`.
         keep: Features that are in every model, by name or by position.
+        exposure: The feature that holds each count's exposure. It multiplies the mean, and is no
+            candidate: its `coef_` and `inclusion_` are 0.
+        weights_are: What `sample_weight` holds: "frequencies", so that a weight of 2 is the row
+            twice, or in a linear model "precisions", which are inverse variances.
         model: Predict from the "average" over models, or from the "best" or "median" one.
         random_state: The seed.
 
@@ -73,14 +77,18 @@ class PEPRegressor(RegressorMixin, _Predictor):
 
     family: str = options.Model.family
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Find the posterior over models and coefficients."""
         if (family := families.resolve(self.family)).has_trials:
             raise OptionError(f"The family {self.family!r} is for PEPClassifier.")
+        if not family.has_intercept:
+            raise OptionError(f"The family {self.family!r} has no mean to predict. Use pb.select.")
         rows, response = self._training_data(X, y, self.family)
         try:
-            means = self._fit(rows, response, self.family)
+            means = self._fit(rows, response, self.family, sample_weight)
         except DataError:
+            for weights in self._weights(sample_weight, rows).values():
+                rows, response = rows[weights > 0], response[weights > 0]
             if not family.least_squares or (exact := _exact_fit(rows, response)) is None:
                 raise
             warnings.warn(_EXACT, stacklevel=2)
@@ -105,7 +113,7 @@ class PEPRegressor(RegressorMixin, _Predictor):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = families.resolve(self.family).has_exposure
+        tags.target_tags.positive_only = families.resolve(self.family).positive
         return tags
 
 
@@ -116,9 +124,9 @@ class PEPClassifier(ClassifierMixin, _Predictor):
     `coef_` has the shape (1, features), and describes the log odds of `classes_[1]`.
     """
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Find the posterior over models and coefficients."""
-        means = self._fit(*self._training_data(X, y, "binomial"), "binomial")
+        means = self._fit(*self._training_data(X, y, "binomial"), "binomial", sample_weight)
         self.intercept_, self.coef_ = means[:1], means[None, 1:]
         return self
 
@@ -149,20 +157,23 @@ class PEPSelector(SelectorMixin, PEPEstimator):
     family: str = options.Model.family
     threshold: float = field(default=0.5, kw_only=True)
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Find the posterior over models."""
         check_number("threshold", self.threshold, below=1)
-        self._select(*self._training_data(X, y, self.family), self.family)
+        self._select(*self._training_data(X, y, self.family), self.family, sample_weight)
         return self
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self, "inclusion_")
-        return self.inclusion_ > self.threshold
+        support = self.inclusion_ > self.threshold
+        if self.exposure is not None:  # the next step needs it
+            support[self._position(self.exposure)] = True
+        return support
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
-        tags.target_tags.positive_only = families.resolve(self.family).has_exposure
+        tags.target_tags.positive_only = families.resolve(self.family).positive
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         if families.resolve(self.family).has_trials:
             tags.classifier_tags = ClassifierTags(multi_class=False)

@@ -72,6 +72,7 @@ class Family:
     ratio: ClassVar[str | None] = None  # what exp(slope) multiplies, such as "odds"
     unit: ClassVar[str] = "row"  # what a unit-information prior is worth
     separation: ClassVar[str] = "separation"  # the name for an estimate that is infinite
+    residual_name: ClassVar[str] = "Pearson residual"
     outcome_name: ClassVar[str | None] = None  # what its several `outcomes` are, such as "class"
     extremes: ClassVar[str] = "outcomes"  # what a separating term predicts perfectly
     instead_of_weights: ClassVar[str | None] = None  # None if it takes precision weights
@@ -82,11 +83,13 @@ class Family:
     canonical: ClassVar[bool] = False  # has imaginary data, and Li and Clyde's approximation
     has_trials: ClassVar[bool] = False  # its response is two labels, or successes and failures
     has_exposure: ClassVar[bool] = False  # exp(offset) is a row's size
+    positive: ClassVar[bool] = False  # its response cannot be negative, and has no upper end
     has_event: ClassVar[bool] = False  # a first part with levels is (other, event)
     has_intercept: ClassVar[bool] = True
     has_strata: ClassVar[bool] = False
     most_strata: ClassVar[int] = 0  # of which predictions keep track
     relative: ClassVar[bool] = False  # only ratios of its rates have a meaning
+    censored: ClassVar[bool] = False  # a row's fitted value depends on its own follow-up
     response_form: ClassVar[str | None] = None  # the call that may be its response
     always_dispersed: ClassVar[bool] = False  # its dispersion needs no evidence
     dispersion_is_scale: ClassVar[bool] = False  # l is proportional to 1 / alpha
@@ -178,6 +181,10 @@ class Family:
         """Notes on assumptions that a fit contradicts. `terms` has each one's rows of x."""
         return []
 
+    def slopes_by_period(self, x: Floats, response: Response, beta: Floats) -> tuple[Floats, ...]:
+        """The first and last time of some periods; by period and column, slopes and their SEs."""
+        raise OptionError(f"A {self.name} fit has no times, so its slopes cannot change with them.")
+
     def sample_size(self, response: Response) -> float:
         """N in the priors."""
         return float(response.trials.sum())
@@ -237,6 +244,10 @@ class Family:
     def variance(self, rate: Floats, response: Response) -> Floats:
         """The variance of y over the row's size."""
         raise NotImplementedError
+
+    def residual(self, observed: Floats, fitted: Floats, size: Floats, rows: Response) -> Floats:
+        """Of rates. The size includes any precision weight."""
+        return (observed - fitted) * np.sqrt(size / np.maximum(self.variance(fitted, rows), 1e-100))
 
     def log_density(self, eta: Floats, response: Response) -> Floats:
         """The log density or probability of y."""

@@ -8,7 +8,7 @@ from scipy import special
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.errors import DataError, FormulaError
-from pepbayes.families.base import Family, Response
+from pepbayes.families.base import TAILS, Family, Response
 from pepbayes.families.binomial import fit_binary
 from pepbayes.families.partial import Partial, Slots
 from pepbayes.formula.factors import Factor
@@ -96,14 +96,13 @@ class ConditionalLogistic(PartialFamily):
         return rate * (1 - rate)
 
     def mean_interval(self, mean: Floats, weight: Floats, squares: Floats, rows: Ints) -> Floats:
-        tails = np.array([[0.025], [0.975]])
-        return special.betaincinv(mean * weight + 0.5, (1 - mean) * weight + 0.5, tails)
+        return special.betaincinv(mean * weight + 0.5, (1 - mean) * weight + 0.5, TAILS)
 
     def outcome(self, response: str, event: Level | None) -> str:
         return f"the odds of {response} = {event} within a set"
 
     def quantity(self, response: str, weighted: bool) -> str:
-        return "relative odds"
+        return "chance of being the case"
 
 
 def _sets(response: Response) -> tuple[Ints, Floats, Ints]:

@@ -14,7 +14,7 @@ from scipy import special
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.errors import DataError, FormulaError, OptionError, listing
 from pepbayes.families import baseline, likelihood
-from pepbayes.families.base import Family, Response, fit_numbers
+from pepbayes.families.base import TAILS, Family, Response, fit_numbers
 from pepbayes.families.binomial import fit_binary
 from pepbayes.families.conditional import PartialFamily
 from pepbayes.families.partial import Partial
@@ -26,6 +26,7 @@ from pepbayes.io.settings import option
 from pepbayes.io.table import Level, Rows, as_labels
 
 _CLEAR = 0.01  # the p-value, over all terms, that counts as clear evidence
+_EVENTS_A_PERIOD, _MOST_PERIODS = 25, 8
 
 
 class Cox(PartialFamily):
@@ -41,6 +42,7 @@ class Cox(PartialFamily):
     )
     separation, extremes = "monotone likelihood", "orders of events"
     response_form, outcome_name, most_strata = "Surv", "time", baseline.MOST_STRATA
+    censored, residual_name = True, "Martingale residual"
 
     def fit_response(self, formula: Formula, event: Any, rows: Rows) -> tuple[Factor, ...]:
         if formula.response_form != "Surv":
@@ -96,6 +98,21 @@ class Cox(PartialFamily):
         )
         return [note] * bool(doubted)
 
+    def slopes_by_period(self, x: Floats, response: Response, beta: Floats) -> tuple[Floats, ...]:
+        """One Newton step from beta for each column alone, on the events of each period."""
+        partial, columns = self.likelihood(x, response), np.arange(len(x))
+        time = response.stop[partial.event_row]
+        count = min(max(len(time) // _EVENTS_A_PERIOD, 2), _MOST_PERIODS)
+        period = np.quantile(time, np.arange(1, count) / count).searchsorted(time)
+        found = []
+        for own in (period == each for each in np.unique(period)):
+            u, h = likelihood.derivatives(partial._replace(weight=1.0 * own), columns, beta)
+            information = np.where(h.diagonal() > 1e-9, h.diagonal(), np.nan)
+            found.append(
+                (time[own].min(), time[own].max(), beta + u / information, information**-0.5)
+            )
+        return tuple(map(np.array, zip(*found, strict=True)))
+
     def _baseline(self) -> Mapping[str, Floats]:
         if not self.nuisance:
             raise DataError(
@@ -124,8 +141,12 @@ class Cox(PartialFamily):
             return np.exp(-hazard(_rounded(np.full(len(eta), self.at))))
         return hazard(response.stop[:, 0]) - hazard(response.start[:, 0])
 
-    def variance(self, rate: Floats, response: Response) -> Floats:
-        return rate
+    def residual(self, observed: Floats, fitted: Floats, size: Floats, rows: Response) -> Floats:
+        return observed - fitted
+
+    def mean_interval(self, mean: Floats, weight: Floats, squares: Floats, rows: Ints) -> Floats:
+        # Martingale residuals vary by the expected events, as Poisson counts do.
+        return special.gammaincinv(mean * weight + 0.5, TAILS) / weight
 
     def outcome(self, response: str, event: Level | None) -> str:
         return "the hazard"

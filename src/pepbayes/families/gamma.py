@@ -29,7 +29,7 @@ class Gamma(Family):
         "is linear in the columns"
     )
     instead_of_weights = "frequencies for rows that stand for several cases"
-    always_dispersed = dispersion_is_scale = True
+    positive = always_dispersed = dispersion_is_scale = True
     most_dispersion, least_rows = 1000.0, 3
 
     def read(self, parts: tuple[Factor, ...], rows: Rows) -> Response:

@@ -27,7 +27,7 @@ class Poisson(Family):
     assumptions = "independent counts, and a log rate that is linear in the columns"
     instead_of_weights = "offset(log(exposure))"
     compared_priors = ("cr-pep", "cr-pep-hyper-delta", "cr-pep-hyper-delta-n", "bic")
-    canonical, has_exposure = True, True
+    canonical = has_exposure = positive = True
     most_dispersion = 1000.0
 
     def read(self, parts: tuple[Factor, ...], rows: Rows) -> Response:

@@ -5,6 +5,7 @@ from pepbayes.plot.checks import calibration, residuals
 from pepbayes.plot.effects import coefficients, posterior
 from pepbayes.plot.models import model_map, model_size
 from pepbayes.plot.power import power
+from pepbayes.plot.survival import proportional_hazards, survival
 from pepbayes.plot.terms import inclusion, prior_sensitivity
 
 __all__ = [
@@ -17,5 +18,7 @@ __all__ = [
     "posterior",
     "power",
     "prior_sensitivity",
+    "proportional_hazards",
     "residuals",
+    "survival",
 ]

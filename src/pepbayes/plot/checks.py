@@ -28,7 +28,7 @@ def residuals(
     model: Model = "average",
     points: bool = True,
 ) -> Axes:
-    """Pearson residuals against fitted values, with their mean and spread in groups of rows.
+    """Residuals against fitted values, with their mean and spread in groups of rows.
 
     A curve in the means, or a fan in the spread, is something that the model misses.
 
@@ -41,23 +41,27 @@ def residuals(
         points: Whether to draw single rows too. Those of a binary response never are.
     """
     rows, group, points = _rows_and_groups(fit, data, model, points)
-    ax = style.axes(ax)
+    ax, family = style.axes(ax), fit.analysis.family
+    against = "link" if family.censored else "fitted"
     if points:
-        _scatter(ax, rows["fitted"], rows["residual"])
+        _scatter(ax, rows[against], rows["residual"])
     if group is not None:
         by_group = rows.groupby(group)
-        at, residual = by_group["fitted"].mean(), by_group["residual"]
+        at, residual = by_group[against].mean(), by_group["residual"]
         mean, sd = residual.mean(), residual.std()
         # A group without events has hardly any spread, yet its mean is no surer for that.
-        spread = sd if fit.analysis.family.least_squares else sd.clip(lower=1)
+        spread = sd if family.least_squares or family.censored else sd.clip(lower=1)
         half = special.stdtrit(residual.size() - 1, 0.975) * spread / residual.size() ** 0.5
         band: dict[str, Any] = {"color": style.SKY, "alpha": 0.25, "lw": 0, "zorder": 0.8}
         ax.fill_between(at, mean - sd, mean + sd, label="± 1 SD of the rows", **band)
         _group_means(ax, at, mean, mean - half, mean + half)
     style.guide(ax, y=0)
-    ax.set_xlabel(f"Fitted {_quantity(fit, rows)}", **style.PLAIN)
+    ax.set_xlabel(
+        "Log relative hazard" if family.censored else f"Fitted {_quantity(fit, rows)}",
+        **style.PLAIN,
+    )
     plain = "Residual" if (rows["weight"] == 1).all() else "Weighted residual"
-    ax.set_ylabel(plain if fit.analysis.family.least_squares else "Pearson residual")
+    ax.set_ylabel(plain if family.least_squares else family.residual_name)
     style.legend(ax)
     return ax
 
@@ -77,7 +81,7 @@ def calibration(
     """
     rows, group, points = _rows_and_groups(fit, data, model, points)
     ax = style.axes(ax)
-    if points:
+    if points and (group is None or not fit.analysis.family.censored):
         _scatter(ax, rows["fitted"], rows["observed"])
     if group is not None:
         weight = np.bincount(group, rows["weight"]).astype(float)
@@ -104,13 +108,16 @@ def _rows_and_groups(
     """The residuals, each row's group if there are rows enough, and whether to draw the rows."""
     check_fit(fit)
     rows = fit.residuals(data, model=model).reset_index(drop=True)
-    points = points and not (fit.analysis.family.has_trials and (rows["weight"] == 1).all())
+    family = fit.analysis.family
+    points = points and not ((family.has_trials or family.relative) and (rows["weight"] == 1).all())
     if len(rows) < (fewest := 1 if points else FEWEST_IN_A_GROUP):
         raise DataError(
             f"This check needs {fewest} or more complete rows, and there are {len(rows)}."
         )
     grouped = not points or len(rows) >= 3 * FEWEST_IN_A_GROUP
-    return rows, _groups(rows["fitted"].to_numpy()) if grouped else None, points
+    # An early event makes a row's expected events few, so groups of those would show a pattern.
+    order = rows["link" if family.censored else "fitted"].to_numpy()
+    return rows, _groups(order) if grouped else None, points
 
 
 def _groups(fitted: Floats) -> Ints:

@@ -42,7 +42,7 @@ def coefficients(
     """
     check_fit(fit)
     check_choice("scale", scale, ("sd", "unit"))
-    slopes = fit.coefficients(level, model).iloc[1:]
+    slopes = fit.coefficients(level, model).iloc[fit.analysis.family.n_nuisance :]
     total, averaged = len(slopes), model is None or (isinstance(model, str) and model == "average")
     if averaged or terms is not None:
         shown = chosen_columns(fit, top, terms)

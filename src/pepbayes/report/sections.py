@@ -63,7 +63,9 @@ def _inclusion_columns(fit: Fit, positions: list[int]) -> dict[str, list[str]]:
 
 def effects(fit: Fit, coefficients: pd.DataFrame) -> list[Part]:
     """Coefficients, and odds or rate ratios."""
-    worth = int((coefficients["inclusion"].iloc[1:] >= _WORTH_LISTING).sum())
+    worth = int(
+        (coefficients["inclusion"].iloc[fit.analysis.family.n_nuisance :] >= _WORTH_LISTING).sum()
+    )
     shown = np.array(chosen_columns(fit, min(max(worth, TOP), _MOST_COLUMNS)), int)
     total = len(fit.analysis.columns)
     some = f" Shown: {len(shown)} of {total:,} columns." if len(shown) < total else ""

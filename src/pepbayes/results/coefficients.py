@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,22 +19,43 @@ from pepbayes.core.montecarlo import (
     run_means,
 )
 from pepbayes.errors import OptionError, listing, suggestion
+from pepbayes.families.base import Family
 from pepbayes.search.posterior import CoefficientPosterior
 from pepbayes.space.terms import Term
 
 
-def coefficient_names(columns: Sequence[str]) -> pd.Index:
-    """The intercept's name, chosen not to clash with a column's, then the columns'."""
-    intercept = "Intercept"
-    while intercept in columns:
-        intercept = f"({intercept})"
-    return pd.Index([intercept, *columns], name="column")
+def named(
+    family: Family, columns: Sequence[str], posterior: CoefficientPosterior
+) -> tuple[CoefficientPosterior, pd.Index]:
+    """The posterior as users see it: the intercept, or cut points, or neither; then the columns."""
+    names = ["Intercept"] if family.has_intercept else family.nuisance_names
+    while not set(columns).isdisjoint(names):
+        names = [f"({name})" for name in names]
+    index = pd.Index([*names, *columns], name="column")
+    if family.has_intercept:
+        return posterior, index
+    draws = posterior.coefficients
+    cuts = -(posterior.nuisance["draws"] + draws[:, [0]].toarray()).T if names else np.empty((0, 0))
+    cuts = cuts.reshape(len(names), draws.shape[0])
+    sd, squares = cuts.std(axis=1), (cuts - cuts.mean(axis=1, keepdims=True)) ** 2
+    own = {
+        "mean": cuts.mean(axis=1),
+        "sd": sd,
+        "mean_error": batch_error(run_means(cuts)),
+        "sd_error": batch_error(run_means(squares)) / (2 * sd),
+        "inclusion": np.ones(len(names)),
+    }
+    fields: dict[str, Any] = {
+        name: np.append(values, getattr(posterior, name)[1:]) for name, values in own.items()
+    }
+    draws = sparse.hstack([sparse.csr_array(cuts.T), draws[:, 1:]], format="csr")
+    return replace(posterior, coefficients=draws, nuisance={}, **fields), index
 
 
-def position(column: str, columns: Sequence[str], terms: Sequence[Term]) -> int:
-    """Where a named column stands among `coefficient_names`."""
-    if column in (names := list(coefficient_names(columns))):
-        return names.index(column)
+def position(column: str, names: pd.Index, terms: Sequence[Term], columns: Sequence[str]) -> int:
+    """Where a column stands among the names that `named` gives."""
+    if column in names:
+        return list(names).index(column)
     if own := [columns[j] for term in terms if term.name == column for j in term.columns]:
         raise OptionError(f"{column!r} is a term. Name one of its columns: {listing(own)}.")
     raise OptionError(f"The fit has no column {column!r}.{suggestion(str(column), names)}")
@@ -111,9 +133,9 @@ def transformed(posterior: CoefficientPosterior, change: sparse.csr_array) -> Co
     )
 
 
-def ratio_table(coefficients: pd.DataFrame) -> pd.DataFrame:
+def ratio_table(coefficients: pd.DataFrame, family: Family) -> pd.DataFrame:
     """See `Fit.ratios`."""
-    slopes = coefficients.iloc[1:]
+    slopes = coefficients.iloc[family.n_nuisance :]
     table = {}
     for kind in ("", "_given"):
         with np.errstate(over="ignore"):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pepbayes.analysis import Analysis
-from pepbayes.results.coefficients import coefficient_names
+from pepbayes.results.coefficients import named
 from pepbayes.search.posterior import CoefficientPosterior
 from pepbayes.space.models import to_indicators
 
@@ -22,7 +22,7 @@ def tables(analysis: Analysis, posterior: CoefficientPosterior) -> dict[str, pd.
     included = np.ones((len(index), len(space.terms)), np.bool_)
     included[:, space.not_estimable] = False
     included[:, space.free] = to_indicators(posterior.models, np.arange(space.n_free))
-    names = coefficient_names(analysis.columns)
+    posterior, names = named(analysis.family, analysis.columns, posterior)
     return {
         "coefficients": pd.DataFrame(posterior.coefficients.toarray(), index, names, copy=False),
         "included": pd.DataFrame(

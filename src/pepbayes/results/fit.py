@@ -116,7 +116,7 @@ class Fit(Selection):
     def coefficients(
         self, level: float = 0.95, model: Model = "average", *, center: bool = True
     ) -> pd.DataFrame:
-        """Coefficients by column, on the data's own scale, intercept first.
+        """Coefficients by column, on the data's own scale, after any intercept or cut points.
 
         `mean`, `sd`, `lower` and `upper` count a coefficient as 0 in the models without it;
         `inclusion` is the weight of the others, and the `*_given` columns describe it in those
@@ -129,15 +129,16 @@ class Fit(Selection):
         heredity nothing is centred, and a column `ambiguous` marks the main effects concerned.
         """
         check_number("level", level, below=1)
-        names = coefficients.coefficient_names(self.analysis.columns)
         posterior, space = self._posterior(model), self.analysis.space
         if not center:
             change = to_raw_products(self.analysis.encoder.blocks)
             posterior = coefficients.transformed(posterior, change)
+        family = self.analysis.family
+        posterior, names = coefficients.named(family, self.analysis.columns, posterior)
         table = coefficients.coefficient_table(posterior, names, level)
         if (parents := unanchored_parents(space)) and self._chosen_terms(model) is None:
-            own = [1 + j for term in space.terms if term.name in parents for j in term.columns]
-            table["ambiguous"] = np.isin(np.arange(len(table)), own)
+            own = [j for term in space.terms if term.name in parents for j in term.columns]
+            table["ambiguous"] = np.isin(np.arange(len(table)) - family.n_nuisance, own)
         return table
 
     def model_estimates(self, top: int = 10) -> pd.DataFrame:
@@ -157,13 +158,13 @@ class Fit(Selection):
         return pd.Series(self.analysis.column_sd, index, name="column_sd")
 
     def ratios(self, level: float = 0.95, model: Model = "average") -> pd.DataFrame:
-        """Odds ratios (binomial) or rate ratios (Poisson) for one unit of each column.
+        """Odds, rate, hazard or mean ratios, as the family has them, for one unit of each column.
 
         `ratio` is the exponential of the mean coefficient, and `lower` and `upper` of its interval.
         """
         if not (family := self.analysis.family).ratio:
-            raise OptionError(f"{family.title} regression has no odds or rate ratios.")
-        return coefficients.ratio_table(self.coefficients(level, model))
+            raise OptionError(f"{family.title} regression has no ratios.")
+        return coefficients.ratio_table(self.coefficients(level, model), family)
 
     def predict(
         self,
@@ -175,11 +176,14 @@ class Fit(Selection):
         scale: Literal["response", "rate", "link", "original"] = "response",
         weights: str | ArrayLike | None = None,
         trials: str | ArrayLike | None = None,
+        times: ArrayLike | Literal["all"] | None = None,
     ) -> pd.DataFrame:
         """Predict rows: `mean`, `lower`, `upper`, and their Monte Carlo errors.
 
         The result has the index of `new`. A row with a missing value in a needed column is NaN, and
         so is one that breaks a linear dependency of the fitted rows, since they say nothing of it.
+        An ordinal fit gives the probability of each class, and a Cox fit that of surviving to each
+        of the `times`: the index then has a further level, "class" or "time".
 
         Args:
             new: A table; by default the rows that were fitted.
@@ -193,6 +197,8 @@ class Fit(Selection):
                 another column's name, values, or one number for all.
             trials: The rows' trials, likewise. By default they come from the columns in `cbind`,
                 or are 1 if `new` lacks those.
+            times: For survival: by default the quartiles of the event times; "all" gives the whole
+                curve. Survival beyond the last follow-up is NaN.
         """
         check_number("level", level, below=1)
         check_choice("interval", interval, ("mean", "observation"))
@@ -209,11 +215,16 @@ class Fit(Selection):
                 raise OptionError(f"{name} does not apply to a {family.name} fit.")
             if given is not None:
                 rows = prediction.with_column(rows, name, given, new)
-        random = self.settings.generator("prediction")
-        posterior = self._posterior(model)
-        return prediction.predict(
-            family, posterior, rows, level, observation, scale, random, logged
-        )
+        if scale == "link" and times is not None:
+            raise OptionError("times does not apply to scale='link'.")
+        posterior, tables = self._posterior(model), {}
+        family = family.given(posterior.nuisance)
+        for label, own in ({None: family} if scale == "link" else family.outcomes(times)).items():
+            random = self.settings.generator("prediction")
+            tables[label] = prediction.predict(
+                own, posterior, rows, level, observation, scale, random, logged
+            )
+        return prediction.by_outcome(tables, family.outcome_name)
 
     def means(
         self,
@@ -312,7 +323,8 @@ class Fit(Selection):
 
         The first two are for one trial or one unit of exposure, and `weight` is the trials,
         exposure or precision weight. A linear model's residual is sqrt(weight) (observed - fitted).
-        Binomial and Poisson fitted values rest on at most 1,000 of the draws.
+        A Cox model's is the martingale residual, events less expected events, and a column `link`
+        has the log relative hazard. Outside linear models fitted values rest on at most 1,000 draws.
 
         Args:
             data: A table with the response; by default the rows that were fitted.
@@ -344,8 +356,11 @@ class Fit(Selection):
 
     def coefficient_draws(self, column: str, model: Model = "average") -> tuple[float, Floats]:
         """The probability that a column is in the model, and its coefficient's draws when it is."""
-        position = coefficients.position(column, self.analysis.columns, self.analysis.space.terms)
-        posterior = self._posterior(model)
+        analysis = self.analysis
+        posterior, names = coefficients.named(
+            analysis.family, analysis.columns, self._posterior(model)
+        )
+        position = coefficients.position(column, names, analysis.space.terms, analysis.columns)
         return float(posterior.inclusion[position]), posterior.coefficients[:, [position]].data
 
     def to_arviz(self, model: Model = "average") -> xarray.DataTree:

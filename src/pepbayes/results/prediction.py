@@ -59,7 +59,7 @@ def predict(
     random: np.random.Generator,
     logged: Logged | None = None,
 ) -> pd.DataFrame:
-    """See `Fit.predict`."""
+    """`Fit.predict` for one outcome. The family has been `given` the posterior's nuisance."""
     _require(
         rows,
         *["weights"] * (observation or logged is not None),
@@ -67,7 +67,7 @@ def predict(
     )
     out = np.full((5, len(rows.usable)), np.nan)
     # Every row gets the same noise, so its interval does not depend on the rows beside it.
-    count = posterior.coefficients.shape[0]
+    count = len(posterior.thinned(len(posterior.models)).models)
     others = posterior.parameters | {"uniform": (random.permutation(count) + 0.5) / count}
     for block, eta in posterior.linear_predictors(rows.x, rows.usable):
         response = rows.response[block, None]
@@ -91,6 +91,22 @@ def predict(
     return pd.DataFrame(out.T, index=rows.index, columns=columns)
 
 
+def by_outcome(tables: dict[Any, pd.DataFrame], name: str | None) -> pd.DataFrame:
+    """Tables for the same rows as one, in which each row is followed by its other outcomes."""
+    first = next(iter(tables.values()))
+    if None in tables:
+        return first
+    rows, labels = first.index.repeat(len(tables)), pd.Index(tables)
+    if not pd.api.types.is_numeric_dtype(labels):  # so that unstacking keeps their order
+        labels = pd.CategoricalIndex(labels, labels, ordered=True)
+    levels = [rows.get_level_values(at) for at in range(rows.nlevels)]
+    index = pd.MultiIndex.from_arrays(
+        [*levels, labels[np.tile(np.arange(len(tables)), len(first))]], names=[*rows.names, name]
+    )
+    values = np.stack([table.to_numpy() for table in tables.values()], axis=1)
+    return pd.DataFrame(values.reshape(len(index), len(first.columns)), index, first.columns)
+
+
 def log_predictive_density(
     analysis: Analysis, posterior: CoefficientPosterior, rows: NewRows, job: Job
 ) -> pd.DataFrame:
@@ -109,17 +125,21 @@ def log_predictive_density(
 def residuals(family: Family, posterior: CoefficientPosterior, rows: NewRows) -> pd.DataFrame:
     """See `Fit.residuals`."""
     _require(rows, *_UNKNOWN)
-    response, size = rows.response, family.size(rows.response)
-    fitted = family.rate(_mean_predictor(posterior, rows.x), response)
+    family, response = family.given(posterior.nuisance), rows.response
+    size, predictor = family.size(response), _mean_predictor(posterior, rows.x)
+    fitted = family.rate(predictor, response) if family.least_squares else np.zeros(len(size))
     if not family.least_squares:
         thinned = posterior.thinned(_DRAWS_FOR_RESIDUALS)
         for block, eta in thinned.linear_predictors(rows.x, rows.usable):
-            fitted[block] = family.rate(eta, response[block, None]).mean(axis=1)
+            rates = family.given(thinned.nuisance).rate(eta, response[block, None])
+            fitted[block] = rates.mean(axis=1)
+        fitted = family.expected(fitted, response)
     observed, weight = response.y / np.where(size > 0, size, np.nan), size * response.weights
-    variance = np.maximum(family.variance(fitted, response), 1e-100)
-    residual = (observed - fitted) * np.sqrt(weight / variance)
+    residual = family.residual(observed, fitted, weight, response)
     table = {"observed": observed, "fitted": fitted, "weight": weight, "residual": residual}
-    return pd.DataFrame(table, rows.index)[rows.usable & (weight > 0)]
+    if family.censored:
+        table["link"] = predictor + response.offset
+    return pd.DataFrame(table, rows.index)[rows.usable & (weight > 0) & ~np.isnan(fitted)]
 
 
 def _mean_predictor(posterior: CoefficientPosterior, x: Floats) -> Floats:
