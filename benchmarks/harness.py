@@ -18,14 +18,14 @@ from pepbayes.core.parallel import available_cores
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
-def best_of(function: Callable[[], object], repeats: int = 5) -> float:
-    """The least wall-clock seconds of several calls, after one that warms up."""
+def best_of(function: Callable[[], object], repeats: int = 5, cpu: bool = False) -> float:
+    """The least wall-clock or CPU seconds of several calls, after one that warms up."""
     function()
-    seconds = []
+    seconds, clock = [], time.process_time if cpu else time.perf_counter
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         function()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return min(seconds)
 
 

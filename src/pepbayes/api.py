@@ -50,7 +50,8 @@ def select(
     Args:
         formula: The response and all candidate terms, such as "y ~ ." or "y ~ a*b + log(c)".
         data: A pandas or polars frame, or a mapping of columns.
-        family: "gaussian", "binomial" or "poisson".
+        family: "gaussian", "binomial", "poisson", "negative-binomial", "gamma", "ordinal", "cox" or
+            "conditional-logistic".
         prior: A name such as "intrinsic" or "pep(delta=50)", or an object from `pb.priors`.
         model_prior: A name such as "bernoulli(0.2)", or an object from `pb.model_priors`.
         executor: Run the search on this `concurrent.futures.Executor`, not on threads.

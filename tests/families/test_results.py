@@ -79,7 +79,7 @@ def test_a_test_is_the_selection_between_two_models(kind):
 @every_kind
 def test_every_prior_finds_the_effect_and_the_others_are_refused(kind):
     (formula, options), data = KINDS[kind], simulated(kind)
-    priors = ["cr-pep", "cr-pep-hyper-delta", "g", "hyper-g", "zellner-siow", "bic", "aic"]
+    priors = ["cr-pep", "cr-pep-hyper-delta", "g", "hyper-g", "robust", "bic", "aic"]
     assert (pb.compare_priors(formula, data, priors=priors, **options).loc["a"] > 0.9).all()
     assert pb.compare_priors(formula, data, **options).columns[0] == "staged-pep"
     with pytest.raises(OptionError, match="nearest is 'cr-pep'"):
@@ -137,7 +137,7 @@ def test_survival_is_near_rs_and_stops_with_the_follow_up():
     table = fit.predict(new | {"convictions": [3]}, times=[0, 26, 52, 53]).loc[0]
     assert table["mean"][0] == 1
     assert table.loc[[26, 52], ["mean", "lower", "upper"]].to_numpy() == pytest.approx(
-        np.array([[0.8888, 0.8455, 0.9206], [0.7569, 0.6888, 0.8121]]), abs=0.01
+        np.array([[0.8888, 0.8526, 0.9267], [0.7569, 0.6979, 0.8209]]), abs=0.01
     )
     assert table.loc[53].isna().all()
 

@@ -154,6 +154,4 @@ def _show_rest(fit: "Fit", results: Results) -> None:
         table = fit.inclusion_table() if coefficients is None else coefficients
         tables.show_table(table, results.format, fit.notes)
     elif coefficients is not None:
-        show(
-            "\n" + tables.coefficients_text(coefficients, results.level, fit.analysis.family.ratio)
-        )
+        show("\n" + tables.coefficients_text(coefficients, results.level, fit.analysis.family))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pepbayes.cli.output import show, tell
+from pepbayes.families.base import Family
 from pepbayes.report.tables import format_of, format_table, rounded
 from pepbayes.results.coefficients import ratio_table
 from pepbayes.results.selection import json_ready
@@ -43,7 +44,7 @@ def _columns(table: pd.DataFrame, headings: dict[str, str]) -> pd.DataFrame:
     return pd.DataFrame({"Column": names, "Inclusion": inclusion, **numbers})
 
 
-def coefficients_text(table: pd.DataFrame, level: float, ratio_of: str | None) -> Text:
+def coefficients_text(table: pd.DataFrame, level: float, family: Family) -> Text:
     """`Fit.coefficients` for reading, with odds or rate ratios where they apply."""
     ends = {"lower": "Lower", "upper": "Upper"}
     blocks = [
@@ -62,12 +63,12 @@ def coefficients_text(table: pd.DataFrame, level: float, ratio_of: str | None) -
     ]
     if "ambiguous" in table:
         blocks.append("* A part of an interaction that is not centred: see the notes.")
-    if ratio_of and len(table) > 1:
-        ratio = f"{ratio_of.capitalize()} ratio"
+    if family.ratio and len(table) > family.n_nuisance:
+        ratio = f"{family.ratio.capitalize()} ratio"
         given = {f"{name}_given": heading for name, heading in {"ratio": ratio, **ends}.items()}
         blocks += [
             f"{ratio}s for one unit of each column, in the models that have it.",
-            _columns(ratio_table(table, fit.analysis.family), given),
+            _columns(ratio_table(table.iloc[family.n_nuisance :]), given),
         ]
     return Text.of(*blocks)
 

@@ -133,9 +133,8 @@ def transformed(posterior: CoefficientPosterior, change: sparse.csr_array) -> Co
     )
 
 
-def ratio_table(coefficients: pd.DataFrame, family: Family) -> pd.DataFrame:
+def ratio_table(slopes: pd.DataFrame) -> pd.DataFrame:
     """See `Fit.ratios`."""
-    slopes = coefficients.iloc[family.n_nuisance :]
     table = {}
     for kind in ("", "_given"):
         with np.errstate(over="ignore"):

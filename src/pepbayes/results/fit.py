@@ -164,7 +164,7 @@ class Fit(Selection):
         """
         if not (family := self.analysis.family).ratio:
             raise OptionError(f"{family.title} regression has no ratios.")
-        return coefficients.ratio_table(self.coefficients(level, model), family)
+        return coefficients.ratio_table(self.coefficients(level, model).iloc[family.n_nuisance :])
 
     def predict(
         self,
@@ -324,7 +324,8 @@ class Fit(Selection):
         The first two are for one trial or one unit of exposure, and `weight` is the trials,
         exposure or precision weight. A linear model's residual is sqrt(weight) (observed - fitted).
         A Cox model's is the martingale residual, events less expected events, and a column `link`
-        has the log relative hazard. Outside linear models fitted values rest on at most 1,000 draws.
+        has the log relative hazard. Outside linear models the fitted values rest on at most 1,000
+        of the draws.
 
         Args:
             data: A table with the response; by default the rows that were fitted.

@@ -66,6 +66,7 @@ class NestedTest:
     alternative: str
     two_sided_log_bf: float
     added: list[str]
+    link: str | None
     _posterior: Added = field(compare=False)
 
     @staticmethod
@@ -103,6 +104,7 @@ class NestedTest:
             alternative,
             found.log_bf,
             added,
+            found.family.link,
             found.added,
         )
 
@@ -163,7 +165,7 @@ class NestedTest:
     def summary(self, level: float = 0.95) -> Text:
         """The result for reading, with intervals of probability `level`."""
         error = f" +/- {self.log_bf_error:.2g}" if self.log_bf_error else ""
-        family = families.resolve(self.family)
+        family = families.resolve(self.family, self.link)
         try:
             table = estimate_columns(self, level)
         except DataError as refusal:
@@ -241,7 +243,7 @@ def estimate_columns(test: NestedTest, level: float) -> pd.DataFrame:
         "> 0.999" if p > 0.999 else "< 0.001" if p < 0.001 else f"{p:.3f}"
         for p in table["prob_positive"]
     ]
-    if ratio := families.resolve(test.family).ratio:
+    if ratio := families.resolve(test.family, test.link).ratio:
         ratios = (_interval_text(*row) for row in np.exp(values.clip(None, 700)))
         columns[f"{ratio.capitalize()} ratio"] = [f"{mean} ({ends})" for mean, ends in ratios]
     return pd.DataFrame(columns)

@@ -49,6 +49,11 @@ def with_intercept(
     """As a selection between two models."""
     joined = _with_one_free_term(design, kept)
     analysis = Analysis.of(joined, model, prior, Uniform(), kept, False, job.settings)
+    if not analysis.space.n_free:
+        raise DataError(
+            f"{joined.terms[-1].name} is not estimable: within the strata it adds nothing to the "
+            "reduced model."
+        )
     evidence = analysis.evidence
     found = search(evidence, job)
     larger = int((found.models >= 0).any(axis=1).argmax())
