@@ -15,7 +15,7 @@ import pandas as pd
 from rich.console import Console
 from rich.progress import track
 
-from studies import consistency, coverage, default, drawing, glm, normal, volume
+from studies import consistency, coverage, default, drawing, families, glm, normal, volume
 
 STUDIES = {
     "consistency": consistency,
@@ -24,6 +24,7 @@ STUDIES = {
     "glm": glm,
     "default": default,
     "coverage": coverage,
+    "families": families,
 }
 
 

@@ -123,3 +123,12 @@ def test_an_estimate_that_is_infinite_gives_finite_results_and_a_note(kind):
     assert fit.inclusion.a > 0.99
     slope = fit.coefficients().loc["a"]
     assert 0 < slope.lower < slope.upper < 1e4
+
+
+@pytest.mark.parametrize("kind", ["ordinal", "gamma", "cox"])
+def test_rounding_does_not_stall_a_fit_to_many_rows(kind):
+    (formula, options), data = KINDS[kind], simulated(kind, 100_000)
+    if kind == "cox":
+        data["time"] += data.t
+    fit = pb.select(f"{formula} + site + I(t > 1)", data, **options)
+    assert fit.model_estimates(1).a[0] == pytest.approx(0.6, abs=0.03)

@@ -213,15 +213,15 @@ def _log_likelihood(p: Partial, work: Work, columns: Ints) -> tuple[float, float
     _expect_events(p, work)
     for i in range(len(u)):
         u[i] = -work.v[i]
-    value, magnitude, product = 0.0, 0.0, 1.0
+    value, magnitude, part, product = 0.0, 0.0, 0.0, 1.0
     for e in range(len(p.weight)):
         i = p.event_row[e]
         u[i] += p.weight[e]
-        value, magnitude = value + eta[i] - work.own[TOP, p.event_slot[e]], magnitude + abs(eta[i])
+        part, magnitude = part + eta[i] - work.own[TOP, p.event_slot[e]], magnitude + abs(eta[i])
         product *= work.own[SUM, e]
         if e % 16 == 15:  # scaled sums are moderate, so several share one logarithm
-            value, product = value - math.log(product), 1.0
-    value -= math.log(product)
+            value, part, product = value + (part - math.log(product)), 0.0, 1.0
+    value += part - math.log(product)
     for j in range(len(columns)):
         work.gradient[j] = vectorised.dot(p.x[columns[j]], u)
     return value, 1e-13 * (magnitude - value)

@@ -66,7 +66,8 @@ def newton(
             for j in range(d):
                 beta[j] = origin[j]
             continue
-        if not reached >= value - rounding:
+        # Sums of many equal terms round the same way each time, so their error grows with the rows.
+        if not reached >= value - rounding * (1 + len(work.eta) / 1000):
             for j in range(d):
                 step[j] /= 2
                 beta[j] -= step[j]
