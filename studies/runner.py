@@ -15,7 +15,7 @@ import pandas as pd
 from rich.console import Console
 from rich.progress import track
 
-from studies import consistency, coverage, default, drawing, families, glm, normal, volume
+from studies import consistency, coverage, default, drawing, families, glm, normal, rugged, volume
 
 STUDIES = {
     "consistency": consistency,
@@ -25,6 +25,7 @@ STUDIES = {
     "default": default,
     "coverage": coverage,
     "families": families,
+    "rugged": rugged,
 }
 
 

@@ -103,7 +103,7 @@ def test_prints_utf8_whatever_the_locale(start, growth, tmp_path):
 
 def test_ctrl_c_while_compiling(start, tmp_path_factory):
     process = start(*SELECT, NUMBA_CACHE_DIR=str(tmp_path_factory.mktemp("empty")))
-    assert process.stderr.readline().startswith("Compiling")
+    assert any(line.startswith("Compiling") for line in process.stderr)
     assert interrupt(process) == ""
 
 

@@ -164,7 +164,7 @@ def test_a_long_run_shows_time_left_and_stops_on_ctrl_c():
     with long_run(41) as process:
         watchdog = threading.Timer(120, process.kill)  # the whole run would take far longer
         watchdog.start()
-        line = process.stderr.readline()
+        line = next(line for line in process.stderr if not line.endswith("so far\n"))
         process.send_signal(signal.SIGINT)
         rest = process.stderr.read()
         watchdog.cancel()

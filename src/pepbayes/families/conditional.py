@@ -25,7 +25,14 @@ class PartialFamily(Family):
     has_intercept, has_strata, has_event, least_g = False, True, True, 5.0
 
     def working_response(self, response: Response) -> Floats:
-        return np.random.default_rng(0).standard_normal(len(response.y))
+        """Martingale residuals of the null model."""
+        slots, risk = Slots.of(response), np.exp(response.offset - response.offset.max())
+        risk, ends = risk * (slots.first <= slots.last), slots.total + 1
+        first, after = np.minimum(slots.first, slots.total), slots.last + 1
+        at_risk = (np.bincount(first, risk, ends) - np.bincount(after, risk, ends)).cumsum()[:-1]
+        hazard = np.bincount(slots.last[slots.events]) / np.maximum(at_risk, 1e-12)
+        cumulative = np.append(0, hazard.cumsum())
+        return response.y - risk * (cumulative[after] - cumulative[first])
 
     def compared_within(self, response: Response) -> Ints:
         slots = Slots.of(response)

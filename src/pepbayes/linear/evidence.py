@@ -132,18 +132,17 @@ class LinearEvidence(Evidence):
 
     def sampler(self) -> Sampler:
         space, tested = self.space, self.statistics.tested
+        largest = 300 if len(tested) < 2000 else 60
         if self._training:
             fit = self.seconds_per_model
-            run, sweep = self._training.run_chain, fit * space.n_free / 4
-        else:
-            gram, fit = scorer.gram_matrix(tested), 5e-6
-            layout, staged = self.plain.layout, self.plain.staged
-            chain: Any = staged_scorer if staged or layout.by_rank else scorer
-            run = partial(chain.run, layout, gram, staged or self.table())
-            # Flips, then a few accepted ones: a guess, as that depends on the posterior.
-            sweep = 1e-6 + len(tested) * (1.5e-7 if len(gram) else 1e-7 + 2e-10 * tested.shape[1])
-            sweep *= len(self.plain.wide_stages)
-        return Sampler(run, tested.T, sweep, fit, 300 if len(tested) < 2000 else 60)
+            return Sampler(self._training.run_chain, tested.T, fit * space.n_free / 4, fit, largest)
+        gram, layout, staged = scorer.gram_matrix(tested), self.plain.layout, self.plain.staged
+        chain: Any = staged_scorer if staged or layout.by_rank else scorer
+        run = partial(chain.run, layout, gram, staged or self.table())
+        # Flips, then a few accepted ones.
+        sweep = 1e-6 + len(tested) * (1.5e-7 if len(gram) else 1e-7 + 2e-10 * tested.shape[1])
+        stages = len(self.plain.wide_stages)
+        return Sampler(run, tested.T, sweep * stages, 5e-6, largest, 6e-8 * stages)
 
     def review(self, best: Ints, job: Job) -> list[str]:
         return checks.review(best, self.plain, self.statistics, self.space, self.labels)

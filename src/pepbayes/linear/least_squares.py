@@ -76,12 +76,18 @@ def fitter(layout: Layout, most: int) -> Fitter:
     return Fitter(layout, terms, np.full(len(layout.stage), -1), columns, *room)
 
 
-@compiled(inline="never")
+@compiled(inline="source")
 def fit_columns(f: Fitter, count: int) -> tuple[int, float]:
     """Factorise f.columns[:count] with y, leaving the independent ones. Return rank and rho."""
-    tested, k, square = f.layout.tested, 0, 1.0
+    return refit_columns(f, count, count - count)  # a literal 0 would compile it a second time
+
+
+@compiled(inline="never")
+def refit_columns(f: Fitter, count: int, known: int) -> tuple[int, float]:
+    """The same, where the first `known` columns are those of the last fit."""
+    tested, k, square = f.layout.tested, known, 1.0
     rows = tested.shape[1]
-    for i in range(count + 1):
+    for i in range(known, count + 1):
         new, source = f.basis[k], tested[f.columns[i] if i < count else len(tested) - 1]
         for r in range(rows):
             new[r] = source[r]

@@ -3,6 +3,8 @@
 Only the k rows of the swept cross-product matrix that belong to the model are kept, so nothing is
 p by p. Cross-products lose digits when columns are nearly dependent or the fit nearly perfect. A
 running bound on that loss sends such models to an orthogonal fit, and says when to start afresh.
+Where all the columns are alike, as in spectra, the bound is far too large. So each fresh start
+measures the loss, and the bound is scaled to that until the conditioning gets much worse.
 """
 
 from __future__ import annotations
@@ -15,17 +17,18 @@ import numpy as np
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, dot, implements, kernel
 from pepbayes.core.lanes import LANES, load, store, zeros
-from pepbayes.linear.least_squares import Fitter, Layout, fit_columns, fitter
+from pepbayes.linear.least_squares import Fitter, Layout, fitter, refit_columns
 from pepbayes.linear.table import LOG_BF, BayesFactorTable, look_up
 from pepbayes.search import chain
 
 _MOST_COLUMNS_FOR_GRAM = 2000
 _MOST_LOG_BF_ERROR = 1e-3  # of the bound; real errors are a thousand times smaller
-_STEPS_BETWEEN_REBUILDS = 1000
+_DELICATE = 1e3  # conditioning
+_MARGIN = 30  # of the scaled bound over the largest loss measured
 _MOST_SWEPT_AT_ONCE = 32  # columns; a larger move is fitted afresh
 
-SCORE, PROPOSED, DRIFT = range(3)
-DIAGONAL, WITH_Y, WORK, MEMBERS = range(4)
+SCORE, PROPOSED, DRIFT, SCALE, MEASURED_AT, FITTED = range(6)
+DIAGONAL, WITH_Y, WORK, OLD_DIAGONAL, OLD_WITH_Y, MEMBERS = range(6)
 
 
 class Swept(NamedTuple):
@@ -44,7 +47,10 @@ class Swept(NamedTuple):
     rows: Floats  # DIAGONAL, WITH_Y, work space, and from MEMBERS on the members' own
     moved: Ints  # the columns of the last proposal: those to drop, then those to add
     small: Floats  # the swept matrix over those and y
-    state: Floats  # at SCORE, PROPOSED and DRIFT, the rounding error in units of epsilon
+    # At DRIFT, the bound in units of epsilon; at SCALE, what multiplies it; at MEASURED_AT, the
+    # conditioning at which that was found; at FITTED, the rank of the last orthogonal fit.
+    state: Floats
+    cost: Floats  # the leg's
 
 
 def gram_matrix(tested: Floats) -> Floats:
@@ -54,9 +60,9 @@ def gram_matrix(tested: Floats) -> Floats:
     return np.pad(tested @ tested.T, ((0, 0), (0, -len(tested) % LANES)))
 
 
-def swept(layout: Layout, gram: Floats, table: Any, most: int, *stack: int) -> Swept:
+def swept(layout: Layout, gram: Floats, table: Any, leg: chain.Leg, *stack: int) -> Swept:
     """At the empty model. With `stack`, what changes has that first axis, for several matrices."""
-    p = len(layout.tested)
+    p, most = len(layout.tested), leg.rules.max_width
     blocks = -(-p // LANES)
     rows = zeros(math.prod(stack) * (MEMBERS + most) * blocks)
     return Swept(
@@ -68,13 +74,14 @@ def swept(layout: Layout, gram: Floats, table: Any, most: int, *stack: int) -> S
         rows=rows.reshape(*stack, -1, blocks * LANES),
         moved=np.empty(p, np.int64),
         small=np.empty((_MOST_SWEPT_AT_ONCE + 1, _MOST_SWEPT_AT_ONCE + 1)),
-        state=np.zeros((*stack, 3)),
+        state=np.zeros((*stack, 6)),
+        cost=leg.cost,
     )
 
 
 def run(layout: Layout, gram: Floats, table: BayesFactorTable, leg: chain.Leg) -> None:
     """Run a stretch of a chain."""
-    _run(swept(layout, gram, table, leg.rules.max_width), leg)
+    _run(swept(layout, gram, table, leg), leg)
 
 
 @kernel
@@ -106,12 +113,19 @@ def _sweep(s: Swept, column: int) -> None:
     """Add a column to the model, or drop a member."""
     k, place, y = s.members[-1], s.place[column], len(s.place) - 1
     row, diagonal, with_y = s.rows[WORK], s.rows[DIAGONAL], s.rows[WITH_Y]
+    s.cost[chain.SECONDS] += 1.5e-10 * (y + 20) * (k + 3)
     if place < 0:
         crosses = s.gram[column] if len(s.gram) else s.rows[MEMBERS + k]
         if not len(s.gram):
+            s.cost[chain.SECONDS] += 2e-10 * s.fitter.layout.tested.size
             for j in range(y + 1):
                 crosses[j] = _cross(s, column, j)
         _copy(row, crosses, 1.0)
+        if _is_delicate(s):
+            for i in range(k):
+                _subtract(row, s.rows[MEMBERS + i, column], s.gram[s.members[i]])
+            crosses = s.rows[MEMBERS + k]
+            _copy(crosses, row, 1.0)
         for i in range(k):
             _subtract(row, crosses[s.members[i]], s.rows[MEMBERS + i])
         for i in range(k):
@@ -147,6 +161,25 @@ def _conditioning(s: Swept) -> float:
     return trace
 
 
+@compiled(inline="never")
+def _is_delicate(s: Swept) -> bool:
+    """Whether to take both columns' fits from their product, which squares those fits' errors."""
+    return len(s.gram) > 0 and _conditioning(s) > _DELICATE
+
+
+@compiled(inline="never")
+def _residual_product(s: Swept, a: int, b: int) -> float:
+    entry, k, delicate = _cross(s, a, b), s.members[-1], _is_delicate(s)
+    for i in range(k):
+        with_member = _cross(s, a, s.members[i])
+        if delicate:
+            entry -= s.rows[MEMBERS + i, a] * s.gram[b, s.members[i]]
+            for m in range(k):
+                with_member -= s.rows[MEMBERS + m, a] * s.gram[s.members[i], s.members[m]]
+        entry -= with_member * s.rows[MEMBERS + i, b]
+    return entry
+
+
 @compiled()
 def rebuild(s: Swept) -> None:
     """Start afresh, and sweep the members in."""
@@ -156,7 +189,31 @@ def rebuild(s: Swept) -> None:
     s.members[-1] = 0
     for i in range(k):
         _sweep(s, s.members[i])
-    s.state[DRIFT] = _conditioning(s)
+    s.state[DRIFT], s.state[SCALE] = _conditioning(s), 1.0
+
+
+@compiled(inline="always")
+def _steps_between_rebuilds(s: Swept) -> int:
+    return 40 + 4 * s.members[-1]
+
+
+@compiled(inline="never")
+def _measure_and_rebuild(s: Swept) -> None:
+    bound, loss = 1e-16 * s.state[DRIFT], 1e-16
+    _copy(s.rows[OLD_DIAGONAL], s.rows[DIAGONAL], 1.0)
+    _copy(s.rows[OLD_WITH_Y], s.rows[WITH_Y], 1.0)
+    rebuild(s)
+    diagonal, y = s.rows[DIAGONAL], len(s.place) - 1
+    of_rho = abs(diagonal[y] - s.rows[OLD_DIAGONAL, y])
+    for j in range(y):
+        if s.place[j] < 0:  # what each entry's loss would do to rho, in the units of `ratio_after`
+            share = min(abs(diagonal[j] / diagonal[y]), 1.0)
+            own = 2 * math.sqrt(share) * abs(s.rows[WITH_Y, j] - s.rows[OLD_WITH_Y, j])
+            loss = max(loss, abs(diagonal[j] - s.rows[OLD_DIAGONAL, j]) + own + share * of_rho)
+    # A bound that one passing model has swollen says nothing of the usual loss.
+    usual = 2e-16 * s.state[DRIFT] * _steps_between_rebuilds(s)
+    s.state[SCALE] = min(1.0, _MARGIN * loss / min(bound, usual))
+    s.state[MEASURED_AT] = s.state[DRIFT]
 
 
 @compiled(inline="always")
@@ -180,10 +237,7 @@ def _swept_entry(s: Swept, a: int, b: int) -> float:
         return s.rows[DIAGONAL if a == b else WITH_Y, a]
     if s.place[a] >= 0:
         return s.rows[MEMBERS + s.place[a], b]
-    entry = _cross(s, a, b)
-    for i in range(s.members[-1]):
-        entry -= _cross(s, a, s.members[i]) * s.rows[MEMBERS + i, b]
-    return entry
+    return _residual_product(s, a, b)
 
 
 @compiled()
@@ -204,17 +258,20 @@ def _sweep_moved(s: Swept, dropped: int, moved: int) -> tuple[float, float]:
 
 @compiled()
 def _fit_moved(s: Swept, dropped: int, moved: int) -> float:
-    k = 0
-    for i in range(s.members[-1]):
-        s.fitter.columns[k] = s.members[i]
-        stays = True
+    """An orthogonal fit, which reuses the leading columns that it shares with the last one."""
+    columns, k, count, known = s.fitter.columns, s.members[-1], 0, 0
+    for i in range(k + moved - dropped):
+        column, stays = s.members[i] if i < k else s.moved[dropped + i - k], True
         for d in range(dropped):
-            stays &= s.moved[d] != s.members[i]
-        k += stays
-    for a in range(dropped, moved):
-        s.fitter.columns[k + a - dropped] = s.moved[a]
-    rank, rho = fit_columns(s.fitter, k + moved - dropped)
-    return rho if rank == k + moved - dropped else np.nan
+            stays &= s.moved[d] != column
+        if stays:
+            known += known == count < s.state[FITTED] and columns[count] == column
+            columns[count] = column
+            count += 1
+    rank, rho = refit_columns(s.fitter, count, known)
+    s.state[FITTED], rows = rank, s.fitter.layout.tested.shape[1]
+    s.cost[chain.SECONDS] += 1e-10 * ((rank + 2) ** 2 - known**2) * (rows + 100)
+    return rho if rank == count else np.nan
 
 
 @compiled(inline="always")
@@ -229,7 +286,8 @@ def ratio_after(s: Swept, terms: Ints, count: int) -> tuple[int, int, float]:
     else:
         diagonal, with_y = s.rows[DIAGONAL, s.moved[0]], s.rows[WITH_Y, s.moved[0]]
         rho, pivot = now - with_y * with_y / diagonal, 1.0 if dropped else diagonal
-    error = 1e-16 * s.state[DRIFT] * (pivot + max(now, rho))  # of rho, times the pivot
+    # That of rho, times the pivot.
+    error = 1e-16 * s.state[DRIFT] * s.state[SCALE] * (pivot + max(now, rho))
     reliable = pivot > 1e-12 and 0 < s.table.n * error < _MOST_LOG_BF_ERROR * rho * pivot
     return dropped, moved, rho if reliable else np.nan
 
@@ -252,8 +310,10 @@ def move(s: Swept, terms: Ints, count: int) -> None:
     conditioning = _conditioning(s)
     s.state[SCORE] = s.state[PROPOSED]
     s.state[DRIFT] += conditioning
-    if not s.state[DRIFT] < _STEPS_BETWEEN_REBUILDS * conditioning:
-        rebuild(s)
+    if conditioning > 100 * s.state[MEASURED_AT]:
+        s.state[SCALE] = 1.0
+    if not s.state[DRIFT] < _steps_between_rebuilds(s) * conditioning:
+        _measure_and_rebuild(s)
 
 
 @implements(chain.settle, Swept)

@@ -50,7 +50,7 @@ class _Prefixes(NamedTuple):
 def run(layout: Layout, gram: Floats, table: Any, leg: chain.Leg) -> None:
     """Run a stretch of a chain."""
     stages = int(layout.stage.max()) + 1
-    stack = scorer.swept(layout, gram, table, leg.rules.max_width, stages)
+    stack = scorer.swept(layout, gram, table, leg, stages)
     fresh = _Fresh(
         stack.fitter, table, np.zeros(stages, np.int64), np.zeros(stages), np.empty(LANES)
     )
@@ -75,8 +75,8 @@ def _score_node(f: _Fresh, model: Ints, node: int) -> float:
 
 @compiled(inline="always")
 def _prefix(s: Swept, i: int) -> Swept:
-    own = s.members[i], s.place[i], s.rows[i]
-    return Swept(s.fitter, s.table, s.gram, own[0], own[1], own[2], s.moved, s.small, s.state[i])
+    members, place, rows, state = s.members[i], s.place[i], s.rows[i], s.state[i]
+    return Swept(s.fitter, s.table, s.gram, members, place, rows, s.moved, s.small, state, s.cost)
 
 
 @compiled(inline="always")

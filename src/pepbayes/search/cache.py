@@ -37,6 +37,7 @@ class Cached(NamedTuple):
     included: Bools
     model: Ints
     carried: Floats  # at 0: how far the node is from `first_node`
+    cost: Floats  # the leg's
     first_node: int
     nodes: int
     term_keys: np.ndarray
@@ -49,7 +50,7 @@ def cached(source: Any, leg: chain.Leg, first_node: int = 0, nodes: int = 1) -> 
     p = len(leg.at.included)
     term_keys = np.random.SeedSequence(0).generate_state(p + 1, np.uint64)
     memory = np.zeros(_REMEMBERED, np.uint64), np.zeros(_REMEMBERED)
-    state = np.zeros(p, np.bool_), np.zeros(p, np.int32), leg.carried
+    state = np.zeros(p, np.bool_), np.zeros(p, np.int32), leg.carried, leg.cost
     return Cached(source, *state, first_node, nodes, term_keys, *memory)
 
 
@@ -65,6 +66,7 @@ def _score_at(c: Cached, node: int) -> float:
     slot = key % np.uint64(_REMEMBERED)
     if c.keys[slot] != key:
         c.keys[slot], c.scores[slot] = key, score_node(c.source, c.model[:size], node)
+        c.cost[chain.FITS] += 0.25 + 0.05 * size + 0.0025 * size * size
     return c.scores[slot]
 
 

@@ -111,7 +111,11 @@ def _sample(evidence: Evidence, job: Job) -> ModelPosterior:
         values = listing.score_models(evidence.score, models, sampler.seconds_per_model, job)
         return values.reshape(len(models), -1) - reference
 
-    sampled = sampling.sample(evidence.space, sampler, lambda models: scores(models)[:, 0], job)
+    def log_bf_of(models: Models) -> Floats:
+        return scores(models)[:, 0]
+
+    guide = sampling.AllTerms(evidence.space, sampler, log_bf_of)
+    sampled = sampling.sample(evidence.space, guide, log_bf_of, job)
     if evidence.exact:
         return sampled
 

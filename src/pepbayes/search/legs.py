@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import random_state
@@ -16,16 +17,37 @@ from pepbayes.space import models as lists
 from pepbayes.space.models import Models
 from pepbayes.space.rules import Rules, empty_position
 
+_NONE = np.empty((0, 0), np.int32)
+
 
 @dataclass(frozen=True)
 class Sampler:
-    """An evidence's side of sampling."""
+    """An evidence's side of sampling. Costs are seconds of one core, judged from sizes."""
 
     run: Callable[[Leg], None]  # builds a scorer and calls `run_chain` on it; must pickle
     columns: Floats  # the free ones and last the response, as in a linear model's triangular factor
-    seconds_per_sweep: float
+    seconds_per_sweep: float  # a guess, as that depends on the posterior
     seconds_per_model: float  # of `Evidence.score`, on the models that chains meet
     largest_start: int  # the most terms that a chain can afford to start with
+    # Of a proposal, where the scorer counts its own further SECONDS in `Leg.cost`. Otherwise the
+    # time goes into FITS, which are counted in units of a model of ten terms.
+    seconds_per_proposal: float | None = None
+
+    def seconds(self, leg: Leg) -> float:
+        """What a finished leg cost, from the work that it counted."""
+        p, (own, fits) = len(leg.at.included), leg.cost
+        proposals = (leg.warmup + leg.sweeps) * (p + 20 + 3 * leg.groups.size)
+        if self.seconds_per_proposal is None:
+            return own + 5e-8 * proposals + 2 * fits * self.seconds_per_sweep / (p + 5)
+        return own + self.seconds_per_proposal * proposals + fits * self.seconds_per_model
+
+
+class Moves(NamedTuple):
+    """What the search has learnt of the posterior. See `Leg`."""
+
+    pairs: Ints
+    jumps: Models = _NONE
+    groups: Models = _NONE
 
 
 class Task(NamedTuple):
@@ -33,18 +55,17 @@ class Task(NamedTuple):
 
     key: tuple[int, ...]
     start: Ints
-    carried: Floats
-    jumps: Models
-    warmup: int
     sweeps: int
-    batches: int
-    draws: int
+    warmup: int = 0
+    batches: int = 1
+    draws: int = 1
+    carried: Floats | None = None
 
 
 class Chain(NamedTuple):
     """A chain so far: sums by batch, thinned draws, the best models met, and where it stands."""
 
-    inclusion: Floats
+    inclusion: sparse.csr_array
     sizes: Floats
     models: Models
     log_posterior: Floats
@@ -52,33 +73,45 @@ class Chain(NamedTuple):
     best_log_posterior: Floats
     end: Ints
     carried: Floats
+    seconds: float
+
+    @property
+    def mean_inclusion(self) -> Floats:
+        return self.inclusion.sum(axis=0) / self.sizes.sum()
 
 
-def run_leg(run: Callable[[Leg], None], rules: Rules, pairs: Ints, task: Task) -> Chain:
+def run_leg(sampler: Sampler, rules: Rules, moves: Moves, task: Task) -> Chain:
     """Run one task."""
-    p = len(rules.width)
+    p, widest = len(rules.width), moves.groups.shape[1] + 1
     leg = Leg(
         rules,
-        pairs,
-        task.jumps,
-        task.start,
+        moves.pairs,
+        moves.jumps,
+        np.pad(moves.groups, ((0, 0), (0, 1)), constant_values=-1),
+        task.start.astype(np.int64),
         task.warmup,
         task.sweeps,
         random_state(*task.key),
         stop_flag(),
-        task.carried.copy(),
-        empty_position(rules),
+        np.zeros(4) if task.carried is None else task.carried.copy(),
+        cost=np.zeros(2),
+        at=empty_position(rules),
         terms=np.zeros(p + 2, np.int64),
+        held=np.zeros(widest, np.int64),
+        ratios=np.zeros(widest),
         now=np.zeros(3),
         inclusion=np.zeros((task.batches, p)),
+        in_groups=np.zeros((task.batches, p)),
         sizes=np.zeros((task.batches, rules.max_size + 1)),
         models=np.full((task.draws + 1, rules.max_size), -1, np.int32),
         log_posterior=np.zeros(task.draws + 1),
     )
-    run(leg)
+    sampler.run(leg)
+    grouped = moves.groups[moves.groups >= 0]
+    leg.inclusion[:, grouped] = leg.in_groups[:, grouped]
     models, end = lists.stack([leg.models]), np.flatnonzero(leg.at.included)
     return Chain(
-        leg.inclusion,
+        sparse.csr_array(leg.inclusion),
         leg.sizes,
         models[:-1],
         leg.log_posterior[:-1],
@@ -86,6 +119,7 @@ def run_leg(run: Callable[[Leg], None], rules: Rules, pairs: Ints, task: Task) -
         leg.log_posterior[-1:],
         end,
         leg.carried,
+        sampler.seconds(leg),
     )
 
 
@@ -93,10 +127,11 @@ def extended(old: Chain, new: Chain) -> Chain:
     """Join two stretches of equal length, coarsening the old one's batches and draws to match."""
     kept = np.arange(len(new.models)) * len(old.models) // len(new.models)
     return new._replace(
-        inclusion=np.vstack([old.inclusion[::2] + old.inclusion[1::2], new.inclusion]),
+        inclusion=sparse.vstack([old.inclusion[::2] + old.inclusion[1::2], new.inclusion], "csr"),
         sizes=np.vstack([old.sizes[::2] + old.sizes[1::2], new.sizes]),
         models=lists.stack([old.models[kept], new.models]),
         log_posterior=np.concatenate([old.log_posterior[kept], new.log_posterior]),
         best=lists.stack([old.best, new.best]),
         best_log_posterior=np.append(old.best_log_posterior, new.best_log_posterior),
+        seconds=old.seconds + new.seconds,
     )

@@ -19,12 +19,12 @@ from pepbayes.core.montecarlo import BATCHES, batch_error
 from pepbayes.core.progress import Progress
 from pepbayes.search import listing
 from pepbayes.search.evidence import Evidence, Job
-from pepbayes.search.legs import Sampler, Task, run_leg
+from pepbayes.search.legs import Moves, Sampler, Task, run_leg
 from pepbayes.search.pairs import correlated_pairs
 from pepbayes.search.posterior import ModelPosterior
 from pepbayes.space import census, rules
 from pepbayes.space.model_space import ModelSpace
-from pepbayes.space.models import Models, from_lists
+from pepbayes.space.models import Models
 
 _SECONDS = 3.0  # of one core, judged from sizes
 _FEWEST_TERMS = 50
@@ -122,12 +122,11 @@ def _confined_chain(
     confined = space.rules._replace(log_in=space.rules.log_in + _BARRIER * role[:-1].astype(float))
     parents = np.flatnonzero(role > 0)
     start = np.append(parents, best[(best >= 0) & (role[best] == 0)])
-    lengths = sweeps // 4, sweeps, BATCHES, 1
-    leg = Task((seed, term, 1), start, np.zeros(4), from_lists([]), *lengths)
-    chain = run_leg(sampler.run, confined, pairs, leg)
+    leg = Task((seed, term, 1), start, sweeps, sweeps // 4, BATCHES)
+    chain = run_leg(sampler, confined, Moves(pairs), leg)
     if not np.isin(parents, chain.end).all():  # no allowed model holds them
         return np.nan, np.nan
-    log_odds, error = _log_odds(chain.inclusion[:, term] / chain.sizes.sum(axis=1))
+    log_odds, error = _log_odds(chain.inclusion.toarray()[:, term] / chain.sizes.sum(axis=1))
     prior_log_odds, prior_error = _prior_log_odds(space, confined, term, role)
     return log_odds - prior_log_odds, float(np.hypot(error, prior_error))
 

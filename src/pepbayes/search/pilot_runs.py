@@ -1,87 +1,139 @@
 """Short runs that look for the posterior's modes, so that the chains can jump between them.
 
 A mode may lie where no path of small improvements leads: terms that matter only together, many
-strong terms at once, or one of two codings of the same effect. They therefore start from random
-models of all sizes, and from the terms that stand out in the full model.
+strong terms at once, or a rival explanation of the same effect. The runs therefore start from
+random models of all sizes, and from what `stepwise` finds beside the best model so far.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import combinations
 
 import numpy as np
+from scipy.special import entr
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.search.evidence import Job
-from pepbayes.search.legs import Chain, Sampler, Task
+from pepbayes.search.legs import Chain, Moves, Sampler, Task, run_leg
+from pepbayes.search.stepwise import Stepwise
 from pepbayes.space import models as lists
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
 
-_RANKED_STARTS = 4
-_RANDOM_STARTS = 8
+LOST = 15.0  # a mode this far below the best, in log posterior, is given up
+
+_RANKED_STARTS = 3
+_RANDOM_STARTS = 5
 _LARGEST_RANDOM_START = 60
-_LARGEST_SOLVE = 3000
-_LOST = 15.0  # a run this far below the best, in log posterior, starts no chain
+_MOST_ROUNDS = 6
+_RIVALS_A_ROUND = 4
+_MOST_MODES = 16
+_MODES_IN_PAIRS = 4
+
+
+class Modes:
+    """The best models of all runs, and others that stepwise searches found, best first."""
+
+    def __init__(self, space: ModelSpace, log_bf_of: Callable[[Models], Floats]) -> None:
+        self._space, self._log_bf_of = space, log_bf_of
+        self.heights: dict[frozenset[int], float] = {}
+
+    def add(self, models: Models) -> list[frozenset[int]]:
+        """Score the models that are new, and return those that are allowed, best first."""
+        met = (frozenset(model[model >= 0].tolist()) for model in models)
+        if not (new := [model for model in dict.fromkeys(met) if model not in self.heights]):
+            return []
+        padded = lists.from_lists([list(model) for model in new])
+        height = self._space.log_prior(padded)
+        if (allowed := np.isfinite(height)).any():
+            height[allowed] += self._log_bf_of(padded[allowed])
+        self.heights |= zip(new, height.tolist(), strict=True)
+        self.heights = dict(sorted(self.heights.items(), key=lambda item: -item[1]))
+        return [new[i] for i in np.argsort(-height, kind="stable") if np.isfinite(height[i])]
+
+    @property
+    def best(self) -> frozenset[int]:
+        return next(iter(self.heights))
+
+    def leading(self) -> list[frozenset[int]]:
+        """Those that may matter. Small variations on a better one give way to distant ones."""
+        least = self.heights[self.best] - LOST
+        ranked = [model for model, height in self.heights.items() if height >= least]
+        apart = _apart(ranked, [], _MOST_MODES)
+        return [*apart, *(model for model in ranked if model not in apart)][:_MOST_MODES]
+
+    def jumps(self) -> Models:
+        """See `Leg`: between the best and each other, and among the best few."""
+        modes = self.leading()
+        ends = [*combinations(modes[:_MODES_IN_PAIRS], 2), *((modes[0], mode) for mode in modes)]
+        sides = {(one - other, other - one): None for one, other in ends if len(one ^ other) > 1}
+        return lists.from_lists([list(side) for both in sides for side in both])
+
+
+def _apart(
+    models: Sequence[frozenset[int]], others: Sequence[frozenset[int]], most: int
+) -> list[frozenset[int]]:
+    """The first models that no flip or swap turns into an earlier one, or one of the others."""
+    kept: list[frozenset[int]] = []
+    for model in models:
+        if len(kept) < most and all(len(model ^ other) > 2 for other in (*kept, *others)):
+            kept.append(model)
+    return kept
 
 
 def explore(
-    space: ModelSpace, sampler: Sampler, run: Callable[[Task], Chain], sweeps: int, job: Job
+    space: ModelSpace, sampler: Sampler, pairs: Ints, modes: Modes, sweeps: int, job: Job
 ) -> list[Chain]:
-    """Make the pilot runs."""
+    """Make the pilot runs, and add what they find to `modes`."""
     random, fits = job.settings.generator("starts"), space.rules.max_size
     if len(space.free_columns) + space.reference_width > space.most_columns:
         fits = min(fits, max(space.most_columns // 2, 1))  # stay clear of saturated models
     largest = min(fits, sampler.largest_start)
-    ranking = full_model_ranking(sampler.columns, space.column_start)
-    choices = [
-        ranking[: round(size)] for size in np.geomspace(largest, min(4, largest), _RANKED_STARTS)
-    ]
+    stepwise = Stepwise(sampler.columns, space, int(np.sort(space.rules.width)[-largest:].sum()))
+    pilots: list[Chain] = []
+
+    def run_from(choices: Sequence[Sequence[int]]) -> None:
+        starts = (sorted({i for j in some for i in (j, *space.parents[j])}) for some in choices)
+        tasks = [
+            Task((job.settings.seed, number, 0), np.array(start, int), sweeps, sweeps // 4)
+            for number, start in enumerate(starts, len(pilots))
+        ]
+        run = partial(run_leg, sampler, space.rules, Moves(pairs))
+        pilots.extend(job.workers.map(run, tasks))
+        modes.add(lists.stack([pilot.best for pilot in pilots]))
+
+    ranking, sizes = stepwise.ranking(), np.geomspace(largest, min(4, largest), _RANKED_STARTS)
+    choices = [ranking[: round(size)].tolist() for size in sizes]
     for size in np.linspace(0, min(largest, _LARGEST_RANDOM_START), _RANDOM_STARTS):
-        choices.append(random.permutation(space.n_free)[: round(size)])
-    starts = [sorted({i for j in chosen for i in (j, *space.parents[j])}) for chosen in choices]
-    no_jumps = lists.from_lists([])
-    tasks = [
-        Task(
-            (job.settings.seed, i, 0),
-            np.array(start, np.int64),
-            np.zeros(4),
-            no_jumps,
-            0,
-            sweeps,
-            1,
-            1,
-        )
-        for i, start in enumerate(starts)
-    ]
-    return list(job.workers.map(run, tasks))
+        choices.append(random.permutation(space.n_free)[: round(size)].tolist())
+    run_from(choices)
+    for _ in range(_MOST_ROUNDS):
+        best, known = modes.best, list(modes.heights)
+        rivals = modes.add(lists.from_lists(stepwise.rivals(np.array(sorted(best), int))))
+        least = modes.heights[modes.best] - 2 * LOST  # a run may yet improve on its start
+        rivals = [model for model in rivals if modes.heights[model] > least]
+        promising = [modes.best] * (modes.best != best)
+        promising += _apart(rivals, known + promising, _RIVALS_A_ROUND)
+        run_from([list(model) for model in promising])
+        if modes.heights[modes.best] < modes.heights[best] + 1 and len(modes.best ^ best) <= 2:
+            break
+    return pilots
 
 
 def leaders(pilots: list[Chain], count: int) -> list[Chain]:
-    """The runs whose ends start the chains: the best, and a spread of those not far behind."""
-    height = np.array([each.best_log_posterior[0] for each in pilots])
-    ranked = np.argsort(-height, kind="stable")[: (height >= height.max() - _LOST).sum()]
-    return [pilots[i] for i in ranked[np.linspace(0, len(ranked) - 1, count).round().astype(int)]]
+    """The runs whose ends start the chains: the best, and those not far behind that differ most.
 
-
-def jumps_between(chains: Sequence[Chain]) -> Models:
-    """The sets of terms by which the best model met differs from the best of each stretch."""
-    models = [set(model[model >= 0].tolist()) for chain in chains for model in chain.best]
-    best = models[int(np.concatenate([chain.best_log_posterior for chain in chains]).argmax())]
-    differences = {tuple(sorted(best ^ model)) for model in models}
-    return lists.from_lists(sorted(terms for terms in differences if len(terms) > 1))
-
-
-def full_model_ranking(columns: Floats, column_start: Ints) -> Ints:
-    """Terms by falling |t| in the full linear model; if that is too wide, by its least-norm fit."""
-    length = np.maximum(np.linalg.norm(columns[:, :-1], axis=0), np.finfo(float).tiny)
-    x, y = columns[:, :-1] / length, columns[:, -1]
-    rows, count = x.shape
-    if min(rows, count) > _LARGEST_SOLVE:
-        strength = (y @ x) ** 2
-    elif count < rows:
-        inverse = np.linalg.inv(x.T @ x + 1e-10 * np.eye(count))
-        strength = (inverse @ (y @ x)) ** 2 / np.diag(inverse)
-    else:
-        strength = (np.linalg.solve(x @ x.T + 1e-8 * np.eye(rows), y) @ x) ** 2
-    return np.argsort(-np.maximum.reduceat(strength, column_start[:-1]), kind="stable")
+    A broad mode holds more than its height shows, so a run's entropy counts too.
+    """
+    inclusion = np.array([pilot.mean_inclusion for pilot in pilots]).clip(0, 1)
+    entropy = (entr(inclusion) + entr(1 - inclusion)).sum(axis=1)
+    typical = np.array([pilot.log_posterior.mean() for pilot in pilots]) + entropy
+    height = np.array([pilot.best_log_posterior[0] for pilot in pilots])
+    fit = np.flatnonzero((height >= height.max() - LOST) | (typical >= typical.max()))
+    chosen, distance = [int(height.argmax())], np.full(len(fit), np.inf)
+    while len(chosen) < min(count, len(fit)):
+        distance = np.minimum(distance, np.abs(inclusion[fit] - inclusion[chosen[-1]]).sum(axis=1))
+        chosen.append(fit[distance.argmax()])
+    return [pilots[chosen[c % len(chosen)]] for c in range(count)]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 from scipy.special import logit
 
 from pepbayes.core.arrays import Floats
@@ -15,76 +16,127 @@ from pepbayes.core.progress import Progress
 from pepbayes.options import Settings
 from pepbayes.search import diagnostics, pilot_runs
 from pepbayes.search.evidence import Job
-from pepbayes.search.legs import Chain, Sampler, Task, extended, run_leg
-from pepbayes.search.pairs import correlated_pairs
+from pepbayes.search.legs import Chain, Moves, Sampler, Task, extended, run_leg
+from pepbayes.search.pairs import correlated_groups, correlated_pairs
 from pepbayes.search.posterior import ModelPosterior
 from pepbayes.search.support import Trace
 from pepbayes.space import models as lists
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
 
-BUDGET_SECONDS = 240  # of one core, judged from sizes
+BUDGET_SECONDS = 300  # of one core, judged from the work done; no round starts that would pass it
 MOST_R_HAT = 1.05
-_CHAIN_BATCHES = 32
 _DRAWS = 4096  # kept from each chain
+_MISSED = 1.5  # over the iterations: two such errors are the "rule of three" for what was not seen
+_FEWEST_SWEEPS = 32
+_UNSEEN = (
+    "The errors cover the models that the search met. No sampler can rule out a probable model "
+    "that it never came near, such as many terms that matter only together"
+)
+
+
+class Guide(ABC):
+    """Runs the stretches of the chains, with moves that it learns from those before."""
+
+    batches = 32  # of each chain
+    seconds_per_sweep: float
+    modes: pilot_runs.Modes
+
+    @abstractmethod
+    def explore(self, sweeps: int, job: Job) -> list[Chain]:
+        """The pilot runs."""
+
+    @abstractmethod
+    def runner(self, chains: list[Chain]) -> Callable[[Task], Chain]:
+        """What runs the next stretches, given the chains so far. It pickles."""
+
+    def completed(
+        self, chains: list[Chain], inclusion: Floats, error: Floats
+    ) -> tuple[Floats, Floats]:
+        """The estimates and their errors, allowing for any terms that the chains seldom tried."""
+        return inclusion, error
+
+
+class AllTerms(Guide):
+    """Every sweep tries every term."""
+
+    def __init__(
+        self, space: ModelSpace, sampler: Sampler, log_bf_of: Callable[[Models], Floats]
+    ) -> None:
+        self._space, self._sampler = space, sampler
+        self._pairs = correlated_pairs(sampler.columns[:, :-1], space.column_start)
+        self.seconds_per_sweep = sampler.seconds_per_sweep
+        self.modes = pilot_runs.Modes(space, log_bf_of)
+
+    def explore(self, sweeps: int, job: Job) -> list[Chain]:
+        return pilot_runs.explore(self._space, self._sampler, self._pairs, self.modes, sweeps, job)
+
+    def runner(self, chains: list[Chain]) -> Callable[[Task], Chain]:
+        space, inclusion = self._space, np.mean([each.mean_inclusion for each in chains], axis=0)
+        groups = correlated_groups(self._sampler.columns[:, :-1], space.column_start, inclusion)
+        moves = Moves(self._pairs, self.modes.jumps(), groups)
+        return partial(run_leg, self._sampler, space.rules, moves)
 
 
 def sample(
-    space: ModelSpace, sampler: Sampler, log_bf_of: Callable[[Models], Floats], job: Job
+    space: ModelSpace, guide: Guide, log_bf_of: Callable[[Models], Floats], job: Job
 ) -> ModelPosterior:
     """Estimate the posterior over models, with Monte Carlo errors."""
-    settings = job.settings
-    pairs = correlated_pairs(sampler.columns[:, :-1], space.column_start)
-    run = partial(run_leg, sampler.run, space.rules, pairs)
-    lengths = _lengths(settings, sampler.seconds_per_sweep)
-    pilots = pilot_runs.explore(space, sampler, run, max(lengths[0] // 16, 16), job)
-    chains: list[Chain] = []
-    done, converged = 0, False
+    settings, first = job.settings, _lengths(job.settings, guide.seconds_per_sweep)[0]
+    with Progress("Looking for modes", job.progress):
+        pilots = guide.explore(max(first // 16, min(first // 8, 16), 4), job)
+    chains, done, converged = pilot_runs.leaders(pilots, settings.chains), 0, False
+    found = min(chain.seconds / chain.sizes.sum() for chain in chains) / 4  # less the warm-up
+    lengths = _lengths(settings, max(guide.seconds_per_sweep, found))
+    timed = not (settings.iterations or settings.max_iterations)
     with Progress("Sampling models", job.progress) as progress:
         for length in lengths:
-            jumps, task = (
-                pilot_runs.jumps_between(pilots + chains),
-                _next_task if chains else _first_task,
-            )
             tasks = [
-                task(before, jumps, (settings.seed, c, length), length - done)
-                for c, before in enumerate(chains or pilot_runs.leaders(pilots, settings.chains))
+                _task(chain, (settings.seed, c, length), done, length, guide.batches)
+                for c, chain in enumerate(chains)
             ]
-            legs = list(job.workers.map(run, tasks))
-            chains, done = list(map(extended, chains, legs)) if chains else legs, length
+            legs = list(job.workers.map(guide.runner(chains), tasks))
+            chains, done = list(map(extended, chains, legs)) if done else legs, length
+            guide.modes.add(lists.stack([leg.best for leg in legs]))
             trace = Trace(
                 lists.stack([chain.models for chain in chains]),
                 np.array([chain.log_posterior for chain in chains]),
             )
-            error = _estimate(chains, "inclusion")[1].max(initial=0)
+            inclusion, errors = guide.completed(chains, *_estimate(chains, "inclusion"))
+            errors = np.maximum(errors, _MISSED / (done * settings.chains))
+            error, last = errors.max(), lengths[-1]
+            if timed:
+                spent = sum(chain.seconds for chain in chains)
+                left = BUDGET_SECONDS - sum(pilot.seconds for pilot in pilots)
+                last = max(end for end in lengths if end <= max(length, length * left / spent))
             precise = error <= settings.precision and settings.iterations is None
-            if precise or length == lengths[-1]:
+            if precise or length == last:
                 r_hat = diagnostics.worst_r_hat(trace, space.n_free)
-                if converged := precise and r_hat <= MOST_R_HAT:
+                if (converged := precise and r_hat <= MOST_R_HAT) or length == last:
                     break
-            needed = length * max(2.0, (error / settings.precision) ** 2)
-            last = lengths[-1] if settings.iterations else min(lengths[-1], needed)
+            if not settings.iterations:
+                last = min(last, length * max(2.0, (error / settings.precision) ** 2))
             progress.update(length / next(end for end in lengths if end >= last))
 
     iterations = done * settings.chains
     stopped = "precision" if converged else "iterations" if settings.iterations else "budget"
-    inclusion, inclusion_error = _estimate(chains, "inclusion")
     best = lists.stack([chain.best for chain in pilots + chains])
     models, log_bf, prob, prob_error = _leading_models(space, log_bf_of, trace, best, settings.top)
+    size_prob, size_error = _estimate(chains, "sizes")
     return ModelPosterior(
         trace,
         log_bf[0] + space.log_prior(models[:1])[0] - np.log(prob[0]),
         inclusion,
-        # An estimate is never exact, even where every batch agrees to the last digit.
-        np.maximum(inclusion_error, np.finfo(float).eps),
+        errors,
         logit(inclusion),
-        *_estimate(chains, "sizes"),
+        size_prob,
+        np.maximum(size_error, _MISSED / iterations),
         models,
         log_bf,
         np.zeros(len(models)),
         prob,
         prob_error,
-        notes=_notes(stopped, iterations, error, r_hat, settings),
+        notes=_notes(stopped, iterations, error, r_hat, settings, space),
         details={
             "chains": settings.chains,
             "iterations": iterations,
@@ -95,33 +147,35 @@ def sample(
 
 
 def _lengths(settings: Settings, seconds_per_sweep: float) -> list[int]:
-    """Sweeps of each chain after each round: they double up to the budget."""
-    affordable = 2 ** round(math.log2(BUDGET_SECONDS / seconds_per_sweep / settings.chains))
+    """Sweeps of each chain after each round: they double."""
+    affordable = BUDGET_SECONDS / 8 / settings.chains / seconds_per_sweep
+    shortest = np.clip(0.1 / seconds_per_sweep, np.clip(affordable, _FEWEST_SWEEPS, 128), _DRAWS)
     total = settings.iterations or settings.max_iterations
-    lengths = [-(-total // settings.chains) if total else max(1024, affordable)]
-    shortest = np.clip(0.1 / seconds_per_sweep, 128, _DRAWS)
+    lengths = [-(-total // settings.chains) if total else 2**40]
     while lengths[0] // 2 >= shortest:
         lengths.insert(0, lengths[0] // 2)
     return lengths
 
 
-def _first_task(pilot: Chain, jumps: Models, key: tuple[int, ...], sweeps: int) -> Task:
-    draws = min(sweeps, _DRAWS)
-    return Task(key, pilot.end, pilot.carried, jumps, sweeps // 4, sweeps, _CHAIN_BATCHES, draws)
-
-
-def _next_task(chain: Chain, jumps: Models, key: tuple[int, ...], sweeps: int) -> Task:
-    draws = min(len(chain.models), _DRAWS // 2)
-    return Task(key, chain.end, chain.carried, jumps, 0, sweeps, _CHAIN_BATCHES // 2, draws)
+def _task(before: Chain, key: tuple[int, ...], done: int, length: int, batches: int) -> Task:
+    """To go on from a pilot run, if nothing is done yet, or else to double a chain."""
+    if not done:
+        draws = min(length, _DRAWS)
+        return Task(key, before.end, length, length // 4, batches, draws, before.carried)
+    draws = min(len(before.models), _DRAWS // 2)
+    return Task(key, before.end, length - done, 0, batches // 2, draws, before.carried)
 
 
 def _estimate(chains: list[Chain], name: str) -> tuple[Floats, Floats]:
     """A mean over sweeps, and the larger of its errors from batches and from whole chains."""
-    sums = np.array([getattr(chain, name) for chain in chains])
+    sums = sparse.vstack([sparse.csr_array(getattr(chain, name)) for chain in chains], "csr")
     counts = np.array([chain.sizes.sum(axis=1, keepdims=True) for chain in chains])
+    seen, (mean, error) = np.unique(sums.indices), np.zeros((2, sums.shape[1]))
+    sums = sums[:, seen].toarray().reshape(*counts.shape[:2], -1)
     by_chain = sums.sum(axis=1) / counts.sum(axis=1)
-    error = np.maximum(batch_error(np.vstack(list(sums / counts))), batch_error(by_chain))
-    return np.minimum(by_chain.mean(axis=0), 1), error
+    mean[seen] = np.minimum(by_chain.mean(axis=0), 1)
+    error[seen] = np.maximum(batch_error(np.vstack(list(sums / counts))), batch_error(by_chain))
+    return mean, error
 
 
 def _leading_models(
@@ -158,7 +212,7 @@ def _leading_models(
 
 
 def _notes(
-    stopped: str, iterations: int, error: float, r_hat: float, settings: Settings
+    stopped: str, iterations: int, error: float, r_hat: float, settings: Settings, space: ModelSpace
 ) -> tuple[str, ...]:
     run = f"{iterations:,} iterations in {settings.chains} chains"
     found = f"the largest Monte Carlo error of an inclusion probability is {error:.2g}"
@@ -172,4 +226,6 @@ def _notes(
         f"The chains disagree (R-hat {r_hat:.2f}), so the estimates and their errors may be wrong. "
         "Look for terms that duplicate others, or run longer."
     )
-    return (notes[stopped], *([disagreement] if r_hat > MOST_R_HAT else []))
+    wide = len(space.columns) >= space.most_columns
+    unseen = _UNSEEN + ", and with more columns than rows these are hardest to find" * wide
+    return (f"{notes[stopped]} {unseen}.", *([disagreement] if r_hat > MOST_R_HAT else []))
