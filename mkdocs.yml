@@ -56,7 +56,9 @@ nav:
       - Linear regression: tutorials/linear.md
       - Logistic regression: tutorials/logistic.md
       - Poisson regression: tutorials/poisson.md
+      - Survival: tutorials/survival.md
   - Guides:
+      - families.md
       - priors.md
       - formulas.md
       - files.md
@@ -70,6 +72,7 @@ nav:
       - commands.md
       - api.md
   - Background:
+      - methods-default.md
       - methods-linear.md
       - methods-glm.md
       - studies.md

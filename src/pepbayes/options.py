@@ -28,7 +28,7 @@ else:  # the commands read these types, and have only text
 
 Method = Literal["auto", "enumerate", "mcmc"]
 
-MOST_MODELS = 2**24
+MOST_MODELS, MOST_DRAWS, MOST_CHAINS, MOST_ITERATIONS = 2**24, 10**7, 1024, 10**18
 
 
 @dataclass(frozen=True)
@@ -145,10 +145,10 @@ class Search(Seed):
         check_choice("method", self.method, ("auto", "enumerate", "mcmc"))
         check_number("precision", self.precision, below=1)
         check_count("seed", self.seed, least=0)
-        check_count("chains", self.chains, least=2, most=1024)
+        check_count("chains", self.chains, least=2, most=MOST_CHAINS)
         for name in ("iterations", "max_iterations"):
             if getattr(self, name) is not None:
-                check_count(name, getattr(self, name), least=32 * self.chains, most=10**18)
+                check_count(name, getattr(self, name), least=32 * self.chains, most=MOST_ITERATIONS)
 
 
 @dataclass(frozen=True)
@@ -167,4 +167,4 @@ class Settings(Search):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_count("top", self.top, most=MOST_MODELS)
-        check_count("draws", self.draws, least=100, most=10**7)
+        check_count("draws", self.draws, least=100, most=MOST_DRAWS)

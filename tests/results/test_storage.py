@@ -116,6 +116,17 @@ def test_files_of_every_format_version_still_open(file):
         np.testing.assert_allclose(values, pinned[name], rtol=1e-9, atol=1e-12, err_msg=name)
 
 
+def test_an_old_file_opens_with_settings_beyond_todays_limits(tmp_path):
+    def raised(text):
+        document = json.loads(text)
+        document["settings"] |= {"chains": 10**6, "top": 10**12, "max_iterations": 10**30}
+        return json.dumps(document)
+
+    (path := tmp_path / "fit").write_bytes(RELEASED[0].read_bytes())
+    rewrite(path, "fit.json", raised)
+    assert pb.load(path).coefficients().equals(pb.load(RELEASED[0]).coefficients())
+
+
 def test_the_present_format_has_a_file_for_each_kind_of_fit():
     present = {file.stem for file in RELEASED if file.parent.name == f"v{storage.FORMAT_VERSION}"}
     assert present == set(FITS)

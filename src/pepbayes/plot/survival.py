@@ -52,6 +52,7 @@ def survival(
 def proportional_hazards(fit: Fit, column: str, ax: Axes | None = None) -> Axes:
     """A column's hazard ratio in periods with equal numbers of events, and over all time.
 
+    The latter is from the models that have the column.
     A trend means that the hazards are not proportional. The other slopes stay at their means.
     The fit must hold its rows.
     """
@@ -61,6 +62,7 @@ def proportional_hazards(fit: Fit, column: str, ax: Axes | None = None) -> Axes:
         raise DataError("This check needs the fitted rows. Save the fit with rows=True.")
     at = position(column, table.index, analysis.space.terms, analysis.columns)
     beta = table["mean"].to_numpy()[analysis.family.n_nuisance :]
+    beta = np.where(np.arange(len(beta)) == at, np.nan_to_num(table["mean_given"].iloc[at]), beta)
     used = np.union1d(np.flatnonzero(beta), min(at, len(beta) - 1))
     x = np.ascontiguousarray((design.x[:, used] - design.x[:, used].mean(axis=0)).T)
     first, last, *by_column = analysis.family.slopes_by_period(x, design.response, beta[used])

@@ -12,7 +12,7 @@ import numpy as np
 from pepbayes import priors
 from pepbayes.core.checks import from_text
 from pepbayes.io.record import upgrade_record
-from pepbayes.options import MOST_MODELS
+from pepbayes.options import MOST_CHAINS, MOST_DRAWS, MOST_ITERATIONS, MOST_MODELS
 from pepbayes.results.storage.contents import Arrays, prior_text
 from pepbayes.space import model_priors
 
@@ -40,6 +40,9 @@ _MODEL_PRIORS: dict[str, Any] = {
     "bernoulli": partial(model_priors.Bernoulli, probability=0.5, others=None, max_size=None),
     "uniform": partial(model_priors.Uniform, max_size=None),
 }
+# That release set no upper limits on these.
+_LIMITS = {"top": MOST_MODELS, "draws": MOST_DRAWS, "chains": MOST_CHAINS}
+_LIMITS |= dict.fromkeys(["iterations", "max_iterations"], MOST_ITERATIONS)
 
 
 def upgrade(document: dict[str, Any], groups: dict[str, Arrays]) -> None:
@@ -50,7 +53,9 @@ def upgrade(document: dict[str, Any], groups: dict[str, Arrays]) -> None:
     # Interactions were raw products: the encoder has no centres.
     document |= {"stages": None, "dispersion": 0.0, "sample_size": document["n"], "labels": None}
     document["aliasing"] = {"dropped": [], "ranks": [], "spare": 0, "by_rank": False}
-    document["settings"]["top"] = min(document["settings"]["top"], MOST_MODELS)
+    for name, most in _LIMITS.items():
+        if (document["settings"][name] or 0) > most:
+            document["settings"][name] = most
     document["read_options"] = upgrade_record(document["read_options"])
     nothing = np.zeros(0, np.int32)
     groups["relations"] = {"data": np.zeros(0), "indices": nothing, "indptr": np.zeros(1, np.int32)}
