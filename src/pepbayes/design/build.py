@@ -6,18 +6,20 @@ import copy
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pepbayes import families
-from pepbayes.core.arrays import Bools, Floats
+from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.core.checks import picked
 from pepbayes.design.design import Design
 from pepbayes.design.encoder import Encoder
+from pepbayes.design.matrix import MANY_COLUMNS, Named, plain_numbers, response_table, with_matrix
 from pepbayes.design.response import ResponseEncoder, complete_rows, fit_strata, unexposed
-from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
+from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing, suggestion
 from pepbayes.families.base import Family, Response, fit_numbers
 from pepbayes.families.events import event_note
 from pepbayes.formula.algebra import NO_INTERCEPT
@@ -27,12 +29,15 @@ from pepbayes.formula.expressions import Expression
 from pepbayes.formula.factors import Factor, check_columns
 from pepbayes.formula.limits import check_design_size
 from pepbayes.formula.parsing import Formula, Product, variables_of
+from pepbayes.io.missing_codes import may_hold_codes
 from pepbayes.io.settings import option
 from pepbayes.io.table import Rows, Table, values_by_row
 from pepbayes.options import Model, Space
 from pepbayes.space.terms import Term, find_terms
 
 MOST_CASES = 50_000_000
+_BY_ROW = ("weights", "offset", "frequencies")
+_MOST_CODES_NOTED = 5
 _UNIT = "id|case|pat|patient|subj|subject|participant|respondent|person|record|row|obs|serial"
 # Names of identifiers, if their whole numbers all differ; and weaker ones, if they count the rows.
 _ROW_LABEL = re.compile(
@@ -84,6 +89,8 @@ def build_designs(
     }
     request = _Request(family, model.event, space, named, arrays)
     terms = [_terms(formula, table, request) for formula in parsed]
+    if matrix := _plain_terms(data, terms):
+        terms, request = [[]], replace(request, space=replace(space, keep=None))
     used = [*named.values()]
     for formula, products in zip(parsed, terms, strict=True):
         used += [*formula.response, *(each for term in products for each in term), *formula.offsets]
@@ -96,10 +103,59 @@ def build_designs(
         raise DataError(
             " ".join([f"Too few rows: {len(rows)} can be used, and {least} are needed.", *notes])
         )
+    if matrix:
+        _check_codes(matrix, rows, notes)
+        design = with_matrix(_design(parsed[0], [], request, rows, notes), matrix)
+        _refuse_row_numbers(design.x, design.columns, parsed[0], table)
+        return [design]
     return [
         _design(formula, products, request, rows, list(notes))
         for formula, products in zip(parsed, terms, strict=True)
     ]
+
+
+def matrix_design(
+    X: Any,
+    y: Any,
+    family: str = Model.family,
+    names: Sequence[str] | None = None,
+    strata: Any = None,
+    exposure: str | None = None,
+    **options: Any,
+) -> Design:
+    """With a term for each column of X that no option names. See `select_matrix`."""
+    given, model = Named.of(X, names), picked(Model, options | {"family": family})
+    left, right, columns = response_table(y, strata, families.resolve(family, model.link), given)
+    if exposure is not None:
+        right += f" + offset(log({Expression.of_column(exposure).text}))"
+    apart = [each for each in (exposure, *map(options.get, _BY_ROW)) if isinstance(each, str)]
+    x, table = given.split(apart)
+    for name in set(apart).difference(table.columns):
+        raise OptionError(f"X has no column {name!r}.{suggestion(name, given.names)}")
+    design = build_designs([f"{left} ~ 1{right}"], table.assign(**columns), model, Space())[0]
+    notes, encoder = list(design.notes), replace(design.encoder, formula=f"{left} ~ .{right}")
+    if len(suspects := _suspects(x)):
+        frame = pd.DataFrame(x.values[:, suspects], columns=[x.names[j] for j in suspects])
+        _check_codes(Named.of(frame), Rows(Table(frame), design.rows), notes)
+    return with_matrix(replace(design, notes=tuple(notes), encoder=encoder), x, given.names)
+
+
+def _plain_terms(data: Any, terms: list[list[Product]]) -> Named | None:
+    """The one formula's terms as a matrix, if they are many and each is a column of numbers."""
+    bare = len(terms) == 1 and all(len(term) == 1 and term[0].tree is None for term in terms[0])
+    return plain_numbers(data, [term[0].name for term in terms[0]]) if bare else None
+
+
+def _suspects(x: Named) -> Ints:
+    dense = isinstance(x.values, np.ndarray) and x.values.size
+    return may_hold_codes(x.values)[:MANY_COLUMNS] if dense else np.empty(0, int)
+
+
+def _check_codes(x: Named, rows: Rows, notes: list[str]) -> None:
+    found: list[str] = []
+    check_columns([Expression.of_column(x.names[j]) for j in _suspects(x)], rows, found)
+    notes += found[:_MOST_CODES_NOTED]
+    notes += ["More columns have such values."] * (len(found) > _MOST_CODES_NOTED)
 
 
 def _frequencies(model: Model, table: Table, formulas: Sequence[Formula], notes: list[str]) -> Any:

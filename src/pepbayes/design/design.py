@@ -1,6 +1,6 @@
 """A table and a formula, checked and turned into numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -17,11 +17,12 @@ class Design:
     """The complete rows of the data as arrays. Every model is fitted to these same rows."""
 
     family: Family
-    x: Floats  # (n, columns), column-major, on the data's own scale, without the intercept
+    # (n, columns), column-major, on the data's own scale, without the intercept; or a `Matrix`
+    x: Floats
     response: Response
     rows: Ints  # where each row stands in the table
     index: pd.Index  # and its label there
-    terms: tuple[Term, ...]
+    terms: Sequence[Term]
     columns: tuple[str, ...]  # a name for each column of x
     encoder: Encoder  # turns new rows into the same columns
     notes: tuple[str, ...]  # what the user should know: dropped rows, the event's label

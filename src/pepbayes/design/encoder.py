@@ -36,7 +36,7 @@ class Encoder:
 
     formula: str
     response: ResponseEncoder
-    blocks: tuple[Block, ...]
+    blocks: Sequence[Block]
 
     @property
     def variables(self) -> list[str]:
@@ -127,9 +127,9 @@ class Encoder:
     @staticmethod
     def from_dict(saved: Any) -> Encoder:
         """Rebuild an encoder. Nothing in `saved` is run; a malformed one raises `DataError`."""
-        from pepbayes.design.saved import encoder_fields
+        from pepbayes.design.saved import encoder_from_dict
 
-        return Encoder(**encoder_fields(saved))
+        return encoder_from_dict(saved)
 
 
 def _variables(factors: Iterable[Factor]) -> list[str]:

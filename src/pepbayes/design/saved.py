@@ -8,6 +8,8 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from pepbayes import families
+from pepbayes.design.encoder import Encoder
+from pepbayes.design.matrix import MatrixEncoder
 from pepbayes.design.migration import from_version_1
 from pepbayes.design.response import ResponseEncoder
 from pepbayes.errors import DataError
@@ -16,9 +18,6 @@ from pepbayes.formula.expressions import Expression
 from pepbayes.formula.factors import Factor
 from pepbayes.formula.transforms import STATE_KEYS, STATE_LISTS, State
 from pepbayes.io.table import Level
-
-if TYPE_CHECKING:
-    from pepbayes.design.encoder import Encoder
 
 VERSION = 2
 
@@ -42,8 +41,8 @@ def encoder_to_dict(encoder: Encoder) -> dict[str, Any]:
     }
 
 
-def encoder_fields(saved: Any) -> dict[str, Any]:
-    """The checked fields of the encoder that `saved` describes."""
+def encoder_from_dict(saved: Any) -> Encoder:
+    """The checked encoder that `saved` describes."""
     try:
         version = _typed(_typed(saved, dict)["version"], int)
         _require(1 <= version <= VERSION, f"its version is {version}; upgrade pepbayes to read it")
@@ -63,16 +62,27 @@ def encoder_fields(saved: Any) -> dict[str, Any]:
         _require(family.has_strata or not strata, "wrong strata")
         family = family.fitted_to(parts, bool(offsets) or arrays[1])
         cases = _typed(saved.get("frequencies", False), str | bool)
-        return {
+        fields: dict[str, Any] = {
             "formula": _typed(saved["formula"], str),
             "response": ResponseEncoder(
                 name, family, parts, offsets, weights, *arrays, strata, cases
             ),
             "blocks": tuple(map(_load_block, _typed(saved["terms"], list))),
         }
+        if "matrix" not in saved:
+            return Encoder(**fields)
+        matrix = _typed(saved["matrix"], dict)
+        names = _names(matrix["terms"])
+        given = names if matrix["given"] is None else _names(matrix["given"])
+        return MatrixEncoder.of(Encoder(**fields), names, given)
     except (KeyError, ValueError, OverflowError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise DataError(f"The saved description of the columns cannot be used: {reason}.") from None
+
+
+def _names(saved: Any) -> tuple[str, ...]:
+    _require(set(map(type, _typed(saved, list))) <= {str}, "a name is not text")
+    return tuple(saved)
 
 
 def _save_factor(factor: Factor) -> dict[str, Any]:

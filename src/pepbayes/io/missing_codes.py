@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pepbayes.core.arrays import Floats
+from pepbayes.core.arrays import Floats, Ints
 
 _NINES = [10**digits - 1 for digits in range(2, 13)]
 _POSITIVE = {
@@ -15,6 +15,12 @@ _POSITIVE = {
 }
 _CODES = frozenset({*_POSITIVE, *(-code for code in _POSITIVE), *range(-6, 0)})
 _FEWEST_OTHERS = 5
+
+
+def may_hold_codes(values: Floats) -> Ints:
+    """The columns of a matrix in which `far_codes` might find any."""
+    ends = np.array([values.min(axis=0), values.max(axis=0)], float)
+    return np.flatnonzero(np.isin(ends, list(_CODES)).any(axis=0))
 
 
 def far_codes(values: Floats) -> list[float]:

@@ -13,6 +13,7 @@ from pepbayes.core.progress import duration
 from pepbayes.errors import DataError, OptionError, TooLargeError
 from pepbayes.search import listing, refinement, sampling
 from pepbayes.search.evidence import Evidence, Job
+from pepbayes.search.guide import AllTerms
 from pepbayes.search.posterior import CoefficientPosterior, ModelPosterior
 from pepbayes.search.refinement import Candidates, Correction
 from pepbayes.search.support import Mixture
@@ -105,17 +106,14 @@ def _list(evidence: Evidence, job: Job) -> ModelPosterior:
 
 
 def _sample(evidence: Evidence, job: Job) -> ModelPosterior:
-    sampler, reference = evidence.sampler(), evidence.score(_REFERENCE).flat[0]
+    guide = evidence.guide() or AllTerms(evidence.space, evidence.sampler())
+    reference = evidence.score(_REFERENCE).flat[0]
 
     def scores(models: Models) -> Floats:
-        values = listing.score_models(evidence.score, models, sampler.seconds_per_model, job)
+        values = listing.score_models(evidence.score, models, guide.seconds_per_model, job)
         return values.reshape(len(models), -1) - reference
 
-    def log_bf_of(models: Models) -> Floats:
-        return scores(models)[:, 0]
-
-    guide = sampling.AllTerms(evidence.space, sampler, log_bf_of)
-    sampled = sampling.sample(evidence.space, guide, log_bf_of, job)
+    sampled = sampling.sample(evidence.space, guide, lambda models: scores(models)[:, 0], job)
     if evidence.exact:
         return sampled
 

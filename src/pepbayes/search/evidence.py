@@ -20,6 +20,7 @@ from pepbayes.space.stages import Stages
 
 if TYPE_CHECKING:
     from pepbayes.design import NewRows
+    from pepbayes.search.guide import Guide
     from pepbayes.search.legs import Sampler
     from pepbayes.search.posterior import CoefficientPosterior, Details
     from pepbayes.search.refinement import Candidates, Check, Correction
@@ -72,6 +73,10 @@ class Evidence(ABC):
     @abstractmethod
     def sampler(self) -> Sampler:
         """What the chains need."""
+
+    def guide(self) -> Guide | None:
+        """What runs the chains in place of `sampler`, if a sweep cannot try every term."""
+        return None
 
     def check(self, found: Candidates, job: Job) -> Check | None:
         """A quick comparison of `score` with the true evidence, if it has a chance to pass."""

@@ -75,10 +75,6 @@ class Chain(NamedTuple):
     carried: Floats
     seconds: float
 
-    @property
-    def mean_inclusion(self) -> Floats:
-        return self.inclusion.sum(axis=0) / self.sizes.sum()
-
 
 def run_leg(sampler: Sampler, rules: Rules, moves: Moves, task: Task) -> Chain:
     """Run one task."""

@@ -12,6 +12,7 @@ from functools import partial
 from itertools import combinations
 
 import numpy as np
+from scipy import sparse
 from scipy.special import entr
 
 from pepbayes.core.arrays import Floats, Ints
@@ -57,6 +58,10 @@ class Modes:
     def best(self) -> frozenset[int]:
         return next(iter(self.heights))
 
+    def improved_on(self, model: frozenset[int]) -> bool:
+        """Whether the best is more than a small variation on a model that was the best."""
+        return self.heights[self.best] > self.heights[model] + 1 or len(self.best ^ model) > 2
+
     def leading(self) -> list[frozenset[int]]:
         """Those that may matter. Small variations on a better one give way to distant ones."""
         least = self.heights[self.best] - LOST
@@ -95,13 +100,9 @@ def explore(
     pilots: list[Chain] = []
 
     def run_from(choices: Sequence[Sequence[int]]) -> None:
-        starts = (sorted({i for j in some for i in (j, *space.parents[j])}) for some in choices)
-        tasks = [
-            Task((job.settings.seed, number, 0), np.array(start, int), sweeps, sweeps // 4)
-            for number, start in enumerate(starts, len(pilots))
-        ]
+        starts = [sorted({i for j in some for i in (j, *space.parents[j])}) for some in choices]
         run = partial(run_leg, sampler, space.rules, Moves(pairs))
-        pilots.extend(job.workers.map(run, tasks))
+        pilots.extend(job.workers.map(run, tasks(starts, len(pilots), sweeps, job)))
         modes.add(lists.stack([pilot.best for pilot in pilots]))
 
     ranking, sizes = stepwise.ranking(), np.geomspace(largest, min(4, largest), _RANKED_STARTS)
@@ -109,17 +110,34 @@ def explore(
     for size in np.linspace(0, min(largest, _LARGEST_RANDOM_START), _RANDOM_STARTS):
         choices.append(random.permutation(space.n_free)[: round(size)].tolist())
     run_from(choices)
+    challenge(modes, stepwise.rivals, run_from)
+    return pilots
+
+
+def tasks(starts: Sequence[Sequence[int]], done: int, sweeps: int, job: Job) -> list[Task]:
+    """For pilot runs from these models, after `done` others."""
+    return [
+        Task((job.settings.seed, number, 0), np.array(start, int), sweeps, sweeps // 4)
+        for number, start in enumerate(starts, done)
+    ]
+
+
+def challenge(
+    modes: Modes,
+    rivals_of: Callable[[Ints], list[list[int]]],
+    run_from: Callable[[Sequence[Sequence[int]]], None],
+) -> None:
+    """Run from the most promising rivals of the best model, until none takes its place."""
     for _ in range(_MOST_ROUNDS):
         best, known = modes.best, list(modes.heights)
-        rivals = modes.add(lists.from_lists(stepwise.rivals(np.array(sorted(best), int))))
+        rivals = modes.add(lists.from_lists(rivals_of(np.array(sorted(best), int))))
         least = modes.heights[modes.best] - 2 * LOST  # a run may yet improve on its start
         rivals = [model for model in rivals if modes.heights[model] > least]
         promising = [modes.best] * (modes.best != best)
         promising += _apart(rivals, known + promising, _RIVALS_A_ROUND)
-        run_from([list(model) for model in promising])
-        if modes.heights[modes.best] < modes.heights[best] + 1 and len(modes.best ^ best) <= 2:
-            break
-    return pilots
+        run_from([sorted(model) for model in promising])
+        if not modes.improved_on(best):
+            return
 
 
 def leaders(pilots: list[Chain], count: int) -> list[Chain]:
@@ -127,7 +145,8 @@ def leaders(pilots: list[Chain], count: int) -> list[Chain]:
 
     A broad mode holds more than its height shows, so a run's entropy counts too.
     """
-    inclusion = np.array([pilot.mean_inclusion for pilot in pilots]).clip(0, 1)
+    rows = sparse.vstack([pilot.inclusion / pilot.sizes.sum() for pilot in pilots], "csr")
+    inclusion = rows[:, np.unique(rows.indices)].toarray().clip(0, 1)
     entropy = (entr(inclusion) + entr(1 - inclusion)).sum(axis=1)
     typical = np.array([pilot.log_posterior.mean() for pilot in pilots]) + entropy
     height = np.array([pilot.best_log_posterior[0] for pilot in pilots])

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -16,8 +14,8 @@ from pepbayes.core.progress import Progress
 from pepbayes.options import Settings
 from pepbayes.search import diagnostics, pilot_runs
 from pepbayes.search.evidence import Job
-from pepbayes.search.legs import Chain, Moves, Sampler, Task, extended, run_leg
-from pepbayes.search.pairs import correlated_groups, correlated_pairs
+from pepbayes.search.guide import Guide
+from pepbayes.search.legs import Chain, Task, extended
 from pepbayes.search.posterior import ModelPosterior
 from pepbayes.search.support import Trace
 from pepbayes.space import models as lists
@@ -35,56 +33,14 @@ _UNSEEN = (
 )
 
 
-class Guide(ABC):
-    """Runs the stretches of the chains, with moves that it learns from those before."""
-
-    batches = 32  # of each chain
-    seconds_per_sweep: float
-    modes: pilot_runs.Modes
-
-    @abstractmethod
-    def explore(self, sweeps: int, job: Job) -> list[Chain]:
-        """The pilot runs."""
-
-    @abstractmethod
-    def runner(self, chains: list[Chain]) -> Callable[[Task], Chain]:
-        """What runs the next stretches, given the chains so far. It pickles."""
-
-    def completed(
-        self, chains: list[Chain], inclusion: Floats, error: Floats
-    ) -> tuple[Floats, Floats]:
-        """The estimates and their errors, allowing for any terms that the chains seldom tried."""
-        return inclusion, error
-
-
-class AllTerms(Guide):
-    """Every sweep tries every term."""
-
-    def __init__(
-        self, space: ModelSpace, sampler: Sampler, log_bf_of: Callable[[Models], Floats]
-    ) -> None:
-        self._space, self._sampler = space, sampler
-        self._pairs = correlated_pairs(sampler.columns[:, :-1], space.column_start)
-        self.seconds_per_sweep = sampler.seconds_per_sweep
-        self.modes = pilot_runs.Modes(space, log_bf_of)
-
-    def explore(self, sweeps: int, job: Job) -> list[Chain]:
-        return pilot_runs.explore(self._space, self._sampler, self._pairs, self.modes, sweeps, job)
-
-    def runner(self, chains: list[Chain]) -> Callable[[Task], Chain]:
-        space, inclusion = self._space, np.mean([each.mean_inclusion for each in chains], axis=0)
-        groups = correlated_groups(self._sampler.columns[:, :-1], space.column_start, inclusion)
-        moves = Moves(self._pairs, self.modes.jumps(), groups)
-        return partial(run_leg, self._sampler, space.rules, moves)
-
-
 def sample(
     space: ModelSpace, guide: Guide, log_bf_of: Callable[[Models], Floats], job: Job
 ) -> ModelPosterior:
     """Estimate the posterior over models, with Monte Carlo errors."""
     settings, first = job.settings, _lengths(job.settings, guide.seconds_per_sweep)[0]
+    modes = pilot_runs.Modes(space, log_bf_of)
     with Progress("Looking for modes", job.progress):
-        pilots = guide.explore(max(first // 16, min(first // 8, 16), 4), job)
+        pilots = guide.explore(modes, max(first // 16, min(first // 8, 16), 4), job)
     chains, done, converged = pilot_runs.leaders(pilots, settings.chains), 0, False
     found = min(chain.seconds / chain.sizes.sum() for chain in chains) / 4  # less the warm-up
     lengths = _lengths(settings, max(guide.seconds_per_sweep, found))
@@ -95,14 +51,14 @@ def sample(
                 _task(chain, (settings.seed, c, length), done, length, guide.batches)
                 for c, chain in enumerate(chains)
             ]
-            legs = list(job.workers.map(guide.runner(chains), tasks))
+            legs = list(job.workers.map(guide.runner(chains, modes), tasks))
             chains, done = list(map(extended, chains, legs)) if done else legs, length
-            guide.modes.add(lists.stack([leg.best for leg in legs]))
+            modes.add(lists.stack([leg.best for leg in legs]))
             trace = Trace(
                 lists.stack([chain.models for chain in chains]),
                 np.array([chain.log_posterior for chain in chains]),
             )
-            inclusion, errors = guide.completed(chains, *_estimate(chains, "inclusion"))
+            inclusion, errors = guide.completed(chains, modes, *_estimate(chains, "inclusion"))
             errors = np.maximum(errors, _MISSED / (done * settings.chains))
             error, last = errors.max(), lengths[-1]
             if timed:

@@ -43,7 +43,7 @@ class Stepwise:
         self._gram = unit.T @ unit + _RIDGE * np.eye(unit.shape[1])  # y is last
         self._space, self._largest = space, min(largest, len(searched))
         self._n = max(space.most_columns - space.reference_width, 1) + 1
-        self._charge = np.log(self._n * len(searched)) / 2  # roughly, for a column
+        self._charge = np.log(self._n * space.whole.n_free) / 2  # roughly, for a column
 
     def ranking(self) -> Ints:
         """Terms, from the last that backward steps drop to the first."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.errors import OptionError
 from pepbayes.space import rules as steps
 from pepbayes.space.model_priors import BetaBinomial, ModelPrior
@@ -51,12 +51,13 @@ class ModelSpace:
         most_columns: int,
         aliasing: Aliasing = Aliasing(),  # noqa: B008
     ) -> None:
-        self.terms, self.prior, self.heredity = tuple(terms), prior, heredity
+        self.terms: Sequence[Term] = tuple(terms)
+        self.prior, self.heredity = prior, heredity
         self.most_columns, self.aliasing = most_columns, aliasing
-        self.parts = parts_of(terms)
+        self.parts: Sequence[Sequence[int]] = parts_of(terms)
         parents = self.parts if heredity else [[] for _ in terms]
         kept, dropped = {j for term in keep for j in (term, *parents[term])}, set(aliasing.dropped)
-        self.term_columns: list[Sequence[int]] = [
+        self.term_columns: Sequence[Sequence[int]] = [
             [c for c in term.columns if c not in dropped] if dropped else term.columns
             for term in terms
         ]
@@ -64,12 +65,24 @@ class ModelSpace:
         offered = sorted(set(range(len(terms))) - kept, key=lambda j: (degree[j], j))
         self.kept, self.free = sorted(kept), [j for j in offered if self.term_columns[j]]
         self.not_estimable = [j for j in offered if not self.term_columns[j]]
-        self.free_terms = [terms[j] for j in self.free]
+        self.free_terms: Sequence[Term] = [terms[j] for j in self.free]
         self.kept_columns, self.free_columns = self._columns(self.kept), self._columns(self.free)
         self.columns = np.concatenate([self.kept_columns, self.free_columns])
         number = {j: i for i, j in enumerate(self.free)}
-        self.parents = [[number[i] for i in parents[j] if i in number] for j in self.free]
-        self.rules = self._rules([degree[j] for j in self.free], offered)
+        self.parents: Sequence[Sequence[int]] = [
+            [number[i] for i in parents[j] if i in number] for j in self.free
+        ]
+        self.rules = self._rules(
+            np.array([len(self.term_columns[j]) for j in self.free], np.int64),
+            np.unique([degree[j] for j in self.free], return_inverse=True)[1].astype(np.int64),
+            [terms[j] for j in offered],
+            np.array([bool(self.term_columns[j]) for j in offered], np.bool_),
+        )
+
+    @cached_property
+    def whole(self) -> ModelSpace:
+        """The space of which this has some terms, if any: see `columns.subspace`."""
+        return self
 
     def _columns(self, terms: list[int]) -> Ints:
         return np.array([column for j in terms for column in self.term_columns[j]], np.int64)
@@ -153,7 +166,9 @@ class ModelSpace:
         ways = {(0, 0): 1}  # by size, where the prior limits that, and by columns
         counted = self.prior.max_size is not None
         for width, many in zip(*np.unique(rules.width, return_counts=True), strict=True):
-            choices = [math.comb(int(many), s) for s in range(min(many, rules.max_size) + 1)]
+            choices = [1]
+            for s in range(min(many, rules.max_size)):
+                choices.append(choices[-1] * (int(many) - s) // (s + 1))
             before, ways = ways, {}
             for (size, columns), count in before.items():
                 for s, choice in enumerate(choices[: rules.max_size - size + 1]):
@@ -165,27 +180,29 @@ class ModelSpace:
         at, model = steps.empty_position(self.rules), np.empty(self.n_free, np.int64)
         return steps.list_models(self.rules, at, model, out, most)
 
-    def _rules(self, degrees: list[int], offered: list[int]) -> steps.Rules:
-        width = np.array([len(self.term_columns[j]) for j in self.free], np.int64)
+    def _rules(
+        self, width: Ints, order: Ints, offered: Sequence[Term], estimable: Bools
+    ) -> steps.Rules:
+        """`offered` are the terms that are not kept, of which the `estimable` ones are free."""
         room = self.room + self.aliasing.spare
         max_size = int((np.cumsum(np.sort(width)) <= room).sum())
         if self.prior.max_size is not None:
             max_size = min(max_size, int(self.prior.max_size))
         max_width = min(room, int(np.sort(width)[::-1][:max_size].sum()))
-        children: list[list[int]] = [[] for _ in self.free]
-        for child, parents in enumerate(self.parents):
-            for parent in parents:
-                children[parent].append(child)
-        weights = self.prior.term_weights([self.terms[j] for j in offered])
-        candidate = [bool(self.term_columns[j]) for j in offered]
-        log_in, log_out = np.compress(candidate, _log_factors(weights, (2, len(offered))), axis=1)
+        counts = np.fromiter(map(len, self.parents), np.int64, self.n_free)
+        parents = np.fromiter(chain.from_iterable(self.parents), np.int64)
+        children = np.arange(self.n_free).repeat(counts)[np.argsort(parents, kind="stable")]
+        weights = _log_factors(self.prior.term_weights(offered), (2, len(offered)))
+        log_in, log_out = np.compress(estimable, weights, axis=1)
         log_urn = np.zeros((3, self.n_free + 1))
         log_urn[:, 1:] = _log_factors(self.prior.urn(self.n_free), (3, self.n_free)).cumsum(axis=1)
         return steps.Rules(
             width,
-            np.unique(degrees, return_inverse=True)[1].astype(np.int64),
-            *_flatten(self.parents),
-            *_flatten(children),
+            order,
+            np.append(0, counts.cumsum()),
+            parents,
+            np.append(0, np.bincount(parents, minlength=self.n_free).cumsum()),
+            children,
             log_in,
             log_out,
             log_urn,
@@ -199,8 +216,3 @@ def _log_factors(given: Any, shape: tuple[int, int]) -> Floats:
     if factors.shape != shape or not ((factors > 0) & (factors < np.inf)).all():
         raise OptionError(f"A model prior's factors must be positive, and have the shape {shape}.")
     return np.log(factors)
-
-
-def _flatten(lists: list[list[int]]) -> tuple[Ints, Ints]:
-    starts = np.array([0, *accumulate(map(len, lists))], np.int64)
-    return starts, np.array([item for items in lists for item in items], np.int64)

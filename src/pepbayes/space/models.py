@@ -40,6 +40,16 @@ def to_indicators(models: Models, terms: Ints) -> Bools:
     return indicators[:, :-1]
 
 
+def among(models: Models, terms: Ints) -> Models:
+    """The models with each term numbered by its place among the ascending `terms`."""
+    return np.where(models < 0, -1, terms.searchsorted(models)).astype(np.int32)
+
+
+def back_from(models: Models, terms: Ints) -> Models:
+    """The inverse of `among`."""
+    return np.append(terms, -1).astype(np.int32)[models]
+
+
 def sizes(models: Models) -> Ints:
     """The number of free terms in each model."""
     return (models >= 0).sum(axis=1)

@@ -4,6 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
+import numpy as np
+
+from pepbayes.core.arrays import Ints
+from pepbayes.core.lazy import LazyList
 from pepbayes.errors import FormulaError, listing, suggestion
 
 
@@ -17,9 +21,33 @@ class Term:
     joins: tuple["Term", ...] = ()  # in a test, the terms that it stands for
 
 
+class Columns(LazyList[Term]):
+    """Terms that are each one column, in its place; or those of them at some `positions`."""
+
+    def __init__(self, names: Sequence[str], positions: Ints | None = None) -> None:
+        self._names = names
+        self._positions = np.arange(len(names)) if positions is None else positions
+        super().__init__(len(self._positions), self._term)
+
+    def _term(self, at: int) -> Term:
+        name = self._names[j := int(self._positions[at])]
+        return Term(name, range(j, j + 1), frozenset([name]))
+
+    def subset(self, positions: Ints) -> "Columns":
+        return Columns(self._names, self._positions[positions])
+
+    def names(self) -> list[str]:
+        return [self._names[j] for j in self._positions.tolist()]
+
+
+def names_of(terms: Sequence[Term]) -> list[str]:
+    """The terms' names, without making each of a million terms."""
+    return terms.names() if isinstance(terms, Columns) else [term.name for term in terms]
+
+
 def find_terms(terms: Sequence[Term], names: str | Sequence[str], kind: str = "term") -> list[int]:
     """Positions of the named terms. Spacing, quoting and the order of factors do not matter."""
-    exact = {term.name: position for position, term in enumerate(terms)}
+    exact = {name: position for position, name in enumerate(names_of(terms))}
     found = []
     several = isinstance(names, Iterable) and not isinstance(names, str)
     for name in map(str, names if several else [names]):

@@ -1,0 +1,92 @@
+"""Wide data under least squares."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from pepbayes.core.arrays import Floats, Ints
+from pepbayes.linear import checks
+from pepbayes.linear.evidence import LinearEvidence
+from pepbayes.linear.statistics import SufficientStatistics
+from pepbayes.linear.table import BayesFactorTable, tabulate
+from pepbayes.priors import Prior
+from pepbayes.search.evidence import Evidence
+from pepbayes.space import models as lists
+from pepbayes.space.model_space import ModelSpace
+from pepbayes.wide.evidence import WideEvidence, Working
+
+
+class _Residuals(SufficientStatistics):
+    """Its factor is triangular only in the reference columns, and has a row for each of the data's."""
+
+    full_rank = False
+
+    @cached_property
+    def lengths(self) -> Floats:
+        return np.sqrt(np.einsum("ij,ij->j", self.factor[1:], self.factor[1:]))
+
+    @cached_property
+    def least_rho(self) -> float:
+        return self.rounding_rho
+
+
+class _Subset(LinearEvidence):
+    whole: WideLinear
+
+    def table(self) -> BayesFactorTable:
+        return self.whole.table(self.space.rules.max_width)
+
+
+class WideLinear(WideEvidence):
+    """Its subsets share their tables."""
+
+    def _on(self, free: Floats, space: ModelSpace, names: tuple[str, ...]) -> _Subset:
+        reference, k0 = self.reference, space.reference_width
+        centre, along, rest = reference.split(np.column_stack([free, self._y]))
+        factor = np.zeros((k0 + len(rest), k0 + len(centre)), order="F")
+        factor[:k0, :k0], factor[:k0, k0:], factor[k0:, k0:] = reference.r, along, rest
+        statistics = _Residuals(len(rest), k0, factor, np.append(reference.centre, centre))
+        labels = checks.Labels(self.design.encoder.response.name, names)
+        subset = _Subset(statistics, self.prior, space, labels, self._stages(space))
+        subset.whole = self
+        return subset
+
+    @cached_property
+    def _y(self) -> Floats:
+        return self.design.response.y - self.design.response.offset
+
+    @cached_property
+    def _smallest(self) -> LinearEvidence:
+        subset = self.around(lists.from_lists([[]]))[0]
+        assert isinstance(subset, LinearEvidence)
+        return subset
+
+    def refuse_degenerate_data(self) -> None:
+        own = self._smallest
+        checks.refuse_degenerate_data(own.statistics, own.space, own.labels)
+
+    @cached_property
+    def _tables(self) -> dict[int, BayesFactorTable]:
+        return {}
+
+    def table(self, width: int) -> BayesFactorTable:
+        """One that serves models of this width."""
+        width, own = min(1 << (width - 1).bit_length(), self.space.room), self._smallest
+        if width not in self._tables:
+            self._tables[width] = tabulate(own.plain.bayes_factor, width, own.statistics.least_rho)
+        return self._tables[width]
+
+    def working(self, model: Ints) -> Working:
+        return Working(self._y, self.reference, self.survey.length)
+
+    @property
+    def seconds_per_model(self) -> float:
+        return 2e-5 + 2e-8 * len(self.x)
+
+    def seconds_per_sweep(self, terms: int) -> float:
+        return 1.5e-7 * terms
+
+    def under(self, prior: Prior) -> Evidence:
+        return WideLinear(self.design, prior, self.space, self._survey)
