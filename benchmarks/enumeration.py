@@ -75,7 +75,7 @@ def peak_rate() -> float:
 
 def timed(data: pd.DataFrame, repeats: int, **options: object) -> tuple[float, pb.Fit]:
     """The seconds of a whole warm call, and its result."""
-    fits = []
+    fits, options = [], {"prior": "pep", **options}
 
     def call() -> None:
         fits.append(pb.select("y ~ .", data, method="enumerate", progress=False, **options))
@@ -107,7 +107,9 @@ def main() -> None:
     else:
         print("BAS is not installed.")
     fit = report("growth, 2^28 models", GROWTH.iloc[:, :29], 5)
-    fits = iter([pb.select("y ~ .", GROWTH.iloc[:, :29], progress=False) for _ in range(2)])
+    fits = iter(
+        [pb.select("y ~ .", GROWTH.iloc[:, :29], prior="pep", progress=False) for _ in range(2)]
+    )
     print(f"its exact coefficients: {best_of(lambda: next(fits).average(), 1):.2f} s")
 
     if (SHARED_DATA / "ozone35.csv").exists():

@@ -73,22 +73,26 @@ def sampling() -> None:
 
 def growth() -> None:
     print("\nEnumeration of 1,024 logistic models under dr-pep, one thread")
-    seconds = {n: timed(simulated(n, 10), 2, method="enumerate")[0] for n in (10_000, 100_000)}
+    seconds = {
+        n: timed(simulated(n, 10), 2, prior="dr-pep", method="enumerate")[0]
+        for n in (10_000, 100_000)
+    }
     for n, taken in seconds.items():
         print(f"  n = {n:,}: {taken:.2f} s")
     print(f"  ten times the rows take {seconds[100_000] / seconds[10_000]:.1f} times as long")
 
     print("\nEnumeration of 256 Poisson models under cr-pep, n = 100, one thread")
+    published = {"prior": "cr-pep", "dispersion": 0, "sample_size": "rows"}
     for size in (1, 1000, 1_000_000):
         data = simulated(100, 8, "poisson", size)
-        taken, fit = timed(data, family="poisson")
+        taken, fit = timed(data, family="poisson", **published)
         print(f"  total count {data.y.sum():.1e}: {taken:.3f} s ({fit.details['algorithm']})")
 
 
 def small_calls() -> None:
     print("\nA whole call with 32 logistic models under dr-pep")
     for n in (25, 100, 1000, 10_000):
-        print(f"  n = {n:,}: {1000 * timed(simulated(n, 5), 10)[0]:.1f} ms")
+        print(f"  n = {n:,}: {1000 * timed(simulated(n, 5), 10, prior='dr-pep')[0]:.1f} ms")
 
 
 def main() -> None:

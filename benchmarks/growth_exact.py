@@ -25,11 +25,11 @@ def main(checkpoint: str) -> None:
     data = pb.datasets.growth()
     pb.select("y ~ .", data.iloc[:, :20])
     wall, cpu = time.perf_counter(), time.process_time()
-    fit = pb.select("y ~ .", data, method="enumerate", checkpoint=checkpoint)
+    fit = pb.select("y ~ .", data, prior="pep", method="enumerate", checkpoint=checkpoint)
     print(machine())
     print(f"{time.perf_counter() - wall:.0f} s, {time.process_time() - cpu:.0f} CPU s")
     print(f"{peak_megabytes():.0f} MB at peak; {fit.details}\n\n{fit}")
-    sampled = pb.select("y ~ .", data, method="mcmc")
+    sampled = pb.select("y ~ .", data, prior="pep", method="mcmc")
     columns = {
         "exact": fit.inclusion,
         "sampled": sampled.inclusion,

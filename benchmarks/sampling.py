@@ -24,9 +24,11 @@ PEPBVS = f"""
 def efficiency() -> None:
     """CPU seconds times the mean squared error of default runs, against the exact answer."""
     data, truth = pb.datasets.growth(), exact_inclusion().to_numpy()
-    pb.select("y ~ .", data, iterations=1000)
+    pb.select("y ~ .", data, prior="pep", iterations=1000)
     start = time.process_time()
-    fits = [pb.select("y ~ .", data, seed=seed, progress=False) for seed in range(SEEDS)]
+    fits = [
+        pb.select("y ~ .", data, prior="pep", seed=seed, progress=False) for seed in range(SEEDS)
+    ]
     seconds = (time.process_time() - start) / SEEDS
     gaps = np.array([fit.inclusion for fit in fits]) - truth
     ours = seconds * np.mean(gaps**2)
@@ -50,7 +52,7 @@ def wide() -> None:
     planted = list(data.columns[::1000])
     data = data.assign(y=data[planted] @ np.linspace(0.4, 1, 10) + random.standard_normal(500))
     start = time.perf_counter()
-    fit = pb.select("y ~ .", data, progress=False)
+    fit = pb.select("y ~ .", data, prior="pep", progress=False)
     seconds, found = time.perf_counter() - start, set(fit.median_model)
     print(
         f"500 x 10,000: {seconds:.1f} s, {peak_megabytes():,.0f} MB at peak; the median model has "

@@ -170,7 +170,7 @@ def summarise(results: pd.DataFrame) -> pd.DataFrame:
     results = results.assign(watched=results["watched"].gt(0.5).where(results["watched"].notna()))
     groups = results.astype({"watched": float}).groupby(["design", "prior"], sort=False)
     counts = groups["log_score"].agg(data_sets="size", refused=lambda score: score.isna().sum())
-    table = counts.join(groups[MEASURES].mean()).join(groups[MEASURES].sem(), rsuffix="_error")
+    table = counts.join(groups[MEASURES].mean()).join(groups[MEASURES].sem().add_suffix("_error"))
     return table.assign(watch=[DESIGNS[name].watch for name, _ in table.index])
 
 

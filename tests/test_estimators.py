@@ -45,10 +45,13 @@ class RoundingPoisson(PEPRegressor):
     ids=repr,
 )
 def test_passes_the_checks_of_scikit_learn(estimator):
-    results = check_estimator(estimator, on_skip=None)
+    # Its 15 repeated rows of 30 columns are a perfect fit, and it shuffles them, which changes the
+    # Monte Carlo draws. The equivalence has a test of its own below.
+    repeats = "check_sample_weight_equivalence_on_dense_data"
+    results = check_estimator(estimator, on_skip=None, expected_failed_checks={repeats: "above"})
     others = {result["check_name"] for result in results if result["status"] != "passed"}
     assert len(results) > 40
-    assert others <= {"check_array_api_input"}  # skipped unless SCIPY_ARRAY_API is set
+    assert others <= {repeats, "check_array_api_input"}  # skipped unless SCIPY_ARRAY_API is set
 
 
 def test_sample_weights_are_cases_or_else_precisions(data):

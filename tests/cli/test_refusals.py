@@ -93,6 +93,7 @@ WHOLE_NUMBERS = [
     for command in COMMANDS
     for argument in app[command].assemble_argument_collection()
     if int in (argument.hint, *get_args(argument.hint))
+    if str not in get_args(argument.hint)  # a sheet may be named "2.7"
     for flag in argument.names
 ]
 

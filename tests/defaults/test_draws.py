@@ -6,7 +6,7 @@ from scipy.special import expit, softmax
 
 import pepbayes as pb
 
-BATCHES, DRAWS = 32, 32_000
+BATCHES, DRAWS = 32, 64_000
 
 
 def simulated(n, outcome):

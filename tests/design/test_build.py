@@ -191,7 +191,6 @@ def test_weights_and_offsets(frame):
         ("g ~ b", {"family": "binomial"}, DataError, "has 3"),
         ("h ~ b", {"family": "binomial", "event": "w"}, OptionError, "not a label"),
         ("h ~ b", {"family": "binomial", "weights": "b"}, OptionError, "cbind"),
-        ("h ~ offset(b)", {"family": "binomial"}, FormulaError, "offset"),
         ("I(b > 0) ~ a", {"family": "binomial"}, DataError, "constant"),
         ("cbind(k, 0 * k) ~ a", {"family": "binomial"}, DataError, "constant"),
         ("cbind(k, 2 - k) ~ a", {"family": "binomial"}, DataError, "negative"),

@@ -121,7 +121,7 @@ def test_version_1_stays_readable():
     encoder = Encoder.from_dict(saved)
     rows = encoder.encode({"g": "p", "my x": 7, "t": 3, "y": "yes"}, response=True)
     assert (rows.x.tolist(), rows.response.y.tolist()) == ([[3, 0.75, 0.25, -1.5]], [1])
-    assert encoder.to_dict() == saved | {"version": 2}
+    assert encoder.to_dict() == saved | {"version": 2, "link": "logit", "strata": []}
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 import pepbayes as pb
 from pepbayes.design import build_design
 from pepbayes.errors import FormulaError
+from pepbayes.formula.centring import to_raw_products
 from pepbayes.formula.parsing import Formula, term_name
 from tests.support import REFERENCE, case, public
 
@@ -43,7 +44,9 @@ def test_random_formulas_of_numbers():
     data = from_r("data")[list("yabcde")]
     for formula, terms, values in cases("numbers"):
         if design := checked_design(formula, terms, data):
-            products = design.response.y @ design.x
+            x = np.c_[np.ones(len(data)), design.x]
+            raw = np.linalg.solve(to_raw_products(design.encoder.blocks).toarray().T, x.T)[1:]
+            products = raw @ design.response.y
             np.testing.assert_allclose(products, numbers(values), atol=1e-9, err_msg=formula)
 
 

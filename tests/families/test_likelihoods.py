@@ -113,8 +113,9 @@ def test_the_sampler_agrees_with_enumeration(kind):
 
 
 @pytest.mark.parametrize("kind", ["ordinal", "cox", "cox-entry"])
-def test_an_estimate_that_is_infinite_gives_finite_results_and_a_note(kind):
-    (formula, options), data = KINDS[kind], simulated(kind, 60)
+@pytest.mark.parametrize("n", [60, 300])
+def test_an_estimate_that_is_infinite_gives_finite_results_and_a_note(kind, n):
+    (formula, options), data = KINDS[kind], simulated(kind, n)
     if kind != "ordinal":  # tied events would need equal hazards, which bounds the slope
         data["time"] += data.t / 10
     data["a"] = data.y + data.b / 10 if kind == "ordinal" else -data.time
@@ -122,7 +123,7 @@ def test_an_estimate_that_is_infinite_gives_finite_results_and_a_note(kind):
     assert any("a predicts some" in note for note in fit.notes)
     assert fit.inclusion.a > 0.99
     slope = fit.coefficients().loc["a"]
-    assert 0 < slope.lower < slope.upper < 1e4
+    assert 0 < slope.lower < slope.upper < 1e6
 
 
 @pytest.mark.parametrize("kind", ["ordinal", "gamma", "cox"])

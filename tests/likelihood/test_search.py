@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from pepbayes.likelihood.pep import correction
+from pepbayes.search.checkpoint import Checkpoint
 from tests.likelihood.problems import assert_within, by_bits, select, simulated
 from tests.support import case
 
@@ -91,9 +92,9 @@ def test_a_checkpoint_is_read_and_changes_nothing(tmp_path):
     plain = select(*arguments).models(32)
     for _ in range(2):
         pd.testing.assert_frame_equal(select(*arguments, checkpoint=path).models(32), plain)
-    state = dict(np.load(path))
-    state["scores"][-1] += 100  # a score that only the file can give
-    np.savez(path, **state)
+    checkpoint = Checkpoint(path, str(np.load(path)["fingerprint"]))
+    checkpoint.state["scores"][-1] += 100  # a score that only the file can give
+    checkpoint.save(checkpoint.state)
     assert select(*arguments, checkpoint=path).models(1)["log_bf"][0] > plain["log_bf"][0] + 50
 
 

@@ -124,7 +124,7 @@ class Failing(ThreadPoolExecutor):
     ("formula", "data", "family"),
     [
         ("y ~ .", GROWTH.iloc[:, :23], "gaussian"),
-        ("y ~ .", plain.simulated(80, 10).assign(y=lambda d: d.y > 0), "binomial"),
+        ("y ~ .", plain.simulated(400, 12).assign(y=lambda d: d.y > 0), "binomial"),
     ],
 )
 def test_finished_tasks_are_not_run_again(formula, data, family, tmp_path, monkeypatch):

@@ -27,7 +27,7 @@ TASKS = [
 @pytest.mark.parametrize(("name", "task"), TASKS)
 def test_a_task_gives_its_stored_rows(name, task):
     stored = runner.load(name, STORED)
-    stored = stored[(stored[list(task._fields)] == task).all(axis=1)].reset_index(drop=True)
+    stored = stored[(stored[list(task._fields)] == list(task)).all(axis=1)].reset_index(drop=True)
     found = pd.DataFrame(runner.run_task(name, 0, task)[0]).select_dtypes("float")
     assert len(found) == len(stored) > 0
     pd.testing.assert_frame_equal(

@@ -28,7 +28,12 @@ def test_the_table_marks_where_the_paper_differs():
     }
     settled = table.dropna(subset=["consistent", "published_consistent"])
     assert len(settled) == 10
-    assert settled["agrees"].equals(settled["consistent"] == settled["published_consistent"])
+    opposed = settled[settled["consistent"] != settled["published_consistent"]]
+    assert not opposed["agrees"].any()
+    # Both call this case inconsistent, but the paper has a constant for its random limit.
+    assert list(settled.index[~settled["agrees"]].difference(opposed.index)) == [
+        ("p", "fixed", "reduced")
+    ]
 
 
 def test_theorem_7_under_the_reduced_model():

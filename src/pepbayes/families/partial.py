@@ -116,7 +116,7 @@ class Partial(NamedTuple):
         steps, slot = Steps.of(slots), slots.last[slots.events]
         fraction = (np.arange(len(slot)) - slot.searchsorted(slot)) / np.bincount(slot)[slot]
         events = slots.events, slot, fraction, np.ones(len(slot))
-        room = max(len(steps.row), len(slot)) + 1
+        room = max(len(steps.row), len(slot), len(x)) + 1
         rest = np.ones(len(response.y)), np.arange(len(x)), -np.inf, room
         return Partial(x, np.array(response.offset), steps, *events, *rest)
 
@@ -237,7 +237,14 @@ def _information(p: Partial, work: Work, columns: Ints) -> None:
     for e in range(count):
         weight[e] = -p.weight[e] / own[SUM, e] ** 2
     vectorised.cross_products(p.x, columns, work.v, work.factor)
+    for j in range(len(columns)):
+        own[_BY_SLOT, j] = work.factor[j, j]
     vectorised.add_cross_products(own, p.places[: len(columns)], weight, work.factor)
+    # Under monotone likelihood the two parts can cancel, and what is left is no curvature.
+    for j in range(len(columns)):
+        if work.factor[j, j] < 1e-13 * own[_BY_SLOT, j]:
+            for k in range(len(columns)):
+                work.factor[max(j, k), min(j, k)] = 0.0
 
 
 @implements(likelihood.null_model, Partial)

@@ -152,6 +152,10 @@ def _find_mode(likelihood: Any, at: Slicer, columns: Ints, power: float) -> None
         for j in range(d):
             work.beta[j] = at.centre[j] + step[j]
         value, log_j = _evaluate(likelihood, at, columns)
+        if best == -np.inf and _is_flat(work.factor, d):  # separation took the fit too far
+            for j in range(d):
+                at.centre[j] /= 2
+            continue
         if not power * value + log_j > best:
             for j in range(d):
                 step[j] /= 2
@@ -175,6 +179,14 @@ def _find_mode(likelihood: Any, at: Slicer, columns: Ints, power: float) -> None
             for j in range(d):
                 at.centre[j] += step[j]
             return
+
+
+@compiled()
+def _is_flat(factor: Floats, d: int) -> bool:
+    least = np.inf
+    for j in range(d):
+        least = min(least, factor[j, j])
+    return least < 1e-100
 
 
 @compiled(inline="source")

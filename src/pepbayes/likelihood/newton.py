@@ -67,11 +67,14 @@ def newton(
                 beta[j] = origin[j]
             continue
         # Sums of many equal terms round the same way each time, so their error grows with the rows.
-        if not reached >= value - rounding * (1 + len(work.eta) / 1000):
+        rounding *= 1 + len(work.eta) / 1000
+        if not reached >= value - rounding:
             for j in range(d):
                 step[j] /= 2
                 beta[j] -= step[j]
             continue
+        if singular and reached < value + rounding:  # no curvature guides a step, and none gains
+            break
         # Close to the top, the last curvature serves and the costliest pass is saved.
         value, before = reached, decrement
         decrement = newton_step(work, d) if before > 0 else np.inf

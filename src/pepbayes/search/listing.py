@@ -37,8 +37,10 @@ def score_models(
     """
     checkpoint = job.checkpoint if resumable else None
     step = int(np.clip(_SECONDS_A_TASK / seconds_per_model, 1, max(64, len(models) // 16)))
-    if len(models) * seconds_per_model < _SECONDS_WORTH_A_THREAD and not checkpoint:
-        return score(models)
+    if len(models) * seconds_per_model < _SECONDS_WORTH_A_THREAD:
+        if not checkpoint:
+            return score(models)
+        step = len(models)  # a fit starts from the last one, so other chunks would round otherwise
     scores = checkpoint.state["scores"] if checkpoint and checkpoint.state else None
     done = 0 if scores is None else len(scores)
     chunks = (models[start : start + step] for start in range(done, len(models), step))
