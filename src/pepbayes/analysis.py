@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,7 +17,11 @@ from pepbayes.core.arrays import Floats
 from pepbayes.design import Design, Encoder
 from pepbayes.errors import DataError, OptionError, listing
 from pepbayes.families.base import Family
+from pepbayes.formula.limits import check_design_size
 from pepbayes.linear import aliasing
+from pepbayes.linear.bayes_factor import uses_training_rows
+from pepbayes.linear.statistics import SufficientStatistics
+from pepbayes.space.columns import kind_of_space
 from pepbayes.linear.evidence import LinearEvidence, statistics_of
 from pepbayes.options import Model, Seed, Settings
 from pepbayes.priors import ConditionalPEP, Criterion, GMixture, Prior, StagedPEP
@@ -28,8 +33,10 @@ from pepbayes.space.stages import Stages
 
 if TYPE_CHECKING:
     from pepbayes.likelihood.evidence import LikelihoodEvidence
+    from pepbayes.wide.screen import Survey
 
 _FEW_EVENTS = 30
+_WIDE_LINEAR, _WIDE_LIKELIHOOD = 2000, 400  # free terms
 
 
 def likelihood_evidence(family: Family, prior: Prior) -> type[LikelihoodEvidence]:
@@ -95,15 +102,13 @@ class Analysis:
             else likelihood_evidence(design.family, prior).most_columns(design)
         )
         new_space = partial(
-            ModelSpace, design.terms, model_prior, keep=keep, heredity=heredity, most_columns=most
+            kind_of_space(design.terms), design.terms, model_prior, keep=keep, heredity=heredity, most_columns=most
         )
         _check_model(design, model)
         space = new_space()
-        rows = _LinearRows(design, space) if linear else _LikelihoodRows(design, space)
-        column_sd = rows.overall.column_sd[np.argsort(space.columns)]
-        found = aliasing.find(rows.statistics, space, n, bool(design.encoder.response.strata))
-        if rows.overall is not rows.statistics:
-            found = found._replace(relations=aliasing.find(rows.overall, space, n).relations)
+        wide = is_wide(design, space, prior)
+        rows = (_WideRows if wide else _LinearRows if linear else _LikelihoodRows)(design, space)
+        column_sd, found = rows.column_sd(space), rows.dependencies(space)
         if found.aliasing != space.aliasing:
             space = new_space(aliasing=found.aliasing)
         notes = [*design.notes, *_notes_on_space(space, n, prior, keep), *found.notes]
@@ -137,7 +142,8 @@ class Analysis:
         )
         described = __version__, terms, choices, settings.seed, settings.top
         digest = hashlib.sha256(repr(described).encode())
-        for values in (*design.x.T, *vars(design.response).values(), *space.rules):
+        columns = (design.x[:, j] for j in range(len(self.columns)))
+        for values in chain(columns, vars(design.response).values(), space.rules):
             digest.update(np.ascontiguousarray(values).data)
         return digest.hexdigest()
 
@@ -150,10 +156,40 @@ class _Setup(NamedTuple):
     details: Details
 
 
-class _LinearRows:
-    """The rows as least squares needs them, in a space that has yet to drop its aliased columns."""
+def is_wide(design: Design, space: ModelSpace, prior: Prior) -> bool:
+    """Whether the free terms are so many, and so plain, that chains should run on working sets."""
+    family = design.family
+    if space.n_free <= (_WIDE_LINEAR if family.least_squares else _WIDE_LIKELIHOOD):
+        return False
+    plain = space.n_free == len(space.free_columns) and not any(space.parts)
+    if family.least_squares:
+        return plain and not uses_training_rows(prior)
+    return plain and not likelihood_evidence(family, prior).has_imaginary_data
+
+
+class _Rows:
+    """What sets up an evidence, from a space that has yet to drop its aliased columns."""
+
+    design: Design
+    statistics: SufficientStatistics
+    overall: SufficientStatistics  # without regard to strata
+
+    def column_sd(self, space: ModelSpace) -> Floats:
+        return self.overall.column_sd[np.argsort(space.columns)]
+
+    def dependencies(self, space: ModelSpace) -> aliasing.Dependencies:
+        n = self.overall.n if self.design.family.least_squares else len(self.design.x)
+        found = aliasing.find(self.statistics, space, n, bool(self.design.encoder.response.strata))
+        if self.overall is self.statistics:
+            return found
+        return found._replace(relations=aliasing.find(self.overall, space, n).relations)
+
+
+class _LinearRows(_Rows):
+    """The rows as least squares needs them."""
 
     def __init__(self, design: Design, space: ModelSpace) -> None:
+        check_design_size(min(design.x.shape), design.x.shape[1])
         self.design, self.place = design, np.argsort(space.columns)
         self.statistics = self.overall = statistics_of(design, space)
 
@@ -163,12 +199,13 @@ class _LinearRows:
         return _Setup(evidence, self.design.family, statistics.n, [], {})
 
 
-class _LikelihoodRows:
+class _LikelihoodRows(_Rows):
     """The same for likelihood fits."""
 
     def __init__(self, design: Design, space: ModelSpace) -> None:
         from pepbayes.likelihood.data import standardise
 
+        check_design_size(*design.x.shape)
         self.design, self.standardised = design, standardise(design, space)
         self.statistics, self.overall = self.standardised.statistics, self.standardised.overall
 
@@ -177,28 +214,77 @@ class _LikelihoodRows:
         from pepbayes.likelihood.data import standardise
         from pepbayes.likelihood.large_sample import find_stages
 
-        design, response, n = self.design, self.design.response, len(self.design.x)
+        design = self.design
         standardised = standardise(design, space) if space.aliasing.dropped else self.standardised
-        alpha, notes, details = model.dispersion or 0.0, [], {}
-        if model.dispersion is None and design.family.excess_weights(response).any():
-            alpha, T = dispersion.estimate(design, standardised, space)
-            details = {"dispersion_test": T} if np.isfinite(T) else {}
-            notes = dispersion.notes(design.family, alpha, T)
-        family = replace(design.family, dispersion=float(alpha))
-        design, kind = replace(design, family=family), likelihood_evidence(family, prior)
-        given = model.sample_size or kind.sample_size(design, prior)
-        N = float(n if isinstance(given, str) else given)
-        if N < _FEW_EVENTS and model.sample_size is None and family.unit == "event" and n != N:
-            notes.append(
-                f"The data carry the information of only {N:.3g} events. So few cannot rule a "
-                "term out: an inclusion probability near its prior one is no evidence for the term."
-            )
+        estimate = partial(dispersion.estimate, design, standardised, space)
+        design, N, notes, details = _scaled(design, prior, model, estimate)
         stages = (
             find_stages(design, standardised, N, space) if isinstance(prior, StagedPEP) else None
         )
-        return _Setup(
-            kind(design, standardised, N, prior, space, stages), family, N, notes, dict(details)
+        kind = likelihood_evidence(design.family, prior)
+        evidence = kind(design, standardised, N, prior, space, stages)
+        return _Setup(evidence, design.family, N, notes, details)
+
+
+class _WideRows(_Rows):
+    """The same without factorising the columns."""
+
+    def __init__(self, design: Design, space: ModelSpace) -> None:
+        from pepbayes.wide.aliasing import find
+
+        self.design, (self.found, self.survey) = design, find(design, space)
+
+    def column_sd(self, space: ModelSpace) -> Floats:
+        return self.survey.sd
+
+    def dependencies(self, space: ModelSpace) -> aliasing.Dependencies:
+        return self.found
+
+    def set_up(self, space: ModelSpace, prior: Prior, model: Model, seed: Seed) -> _Setup:
+        design, N, notes, details = self.design, float(len(self.design.x)), list[str](), Details()
+        if not design.family.least_squares:
+            from pepbayes.wide.likelihood import estimate_dispersion
+
+            estimate = partial(estimate_dispersion, design, space)
+            design, N, notes, details = _scaled(design, prior, model, estimate)
+        evidence = wide_evidence(design, prior, space, N, self.survey)
+        return _Setup(evidence, design.family, N, notes, details)
+
+
+def wide_evidence(
+    design: Design, prior: Prior, space: ModelSpace, N: float, survey: Survey | None = None
+) -> Evidence:
+    """For data that are `is_wide`. The design's family has its dispersion."""
+    if design.family.least_squares:
+        from pepbayes.wide.linear import WideLinear
+
+        return WideLinear(design, prior, space, survey).checked()
+    from pepbayes.wide.likelihood import WideLikelihood
+
+    return WideLikelihood(design, prior, space, likelihood_evidence(design.family, prior), N, survey)
+
+
+def _scaled(
+    design: Design, prior: Prior, model: Model, estimate: Callable[[], tuple[float, float]]
+) -> tuple[Design, float, list[str], Details]:
+    """The design with its dispersion, which `estimate` gives with its test; N; and their notes."""
+    from pepbayes.likelihood import dispersion
+
+    alpha, notes, details, n = model.dispersion or 0.0, [], Details(), len(design.x)
+    if model.dispersion is None and design.family.excess_weights(design.response).any():
+        alpha, T = estimate()
+        details = {"dispersion_test": T} if np.isfinite(T) else {}
+        notes = dispersion.notes(design.family, alpha, T)
+    family = replace(design.family, dispersion=float(alpha))
+    design, kind = replace(design, family=family), likelihood_evidence(family, prior)
+    given = model.sample_size or kind.sample_size(design, prior)
+    N = float(n if isinstance(given, str) else given)
+    if N < _FEW_EVENTS and model.sample_size is None and family.unit == "event" and n != N:
+        notes.append(
+            f"The data carry the information of only {N:.3g} events. So few cannot rule a "
+            "term out: an inclusion probability near its prior one is no evidence for the term."
         )
+    return design, N, notes, details
 
 
 def _check_model(design: Design, model: Model) -> None:
@@ -224,7 +310,7 @@ def _notes_on_stages(space: ModelSpace, stages: Stages | None) -> list[str]:
 
 def unanchored_parents(space: ModelSpace) -> list[str]:
     """The terms whose coefficients change their meaning when an interaction enters."""
-    if space.heredity:
+    if space.heredity or not any(space.parts):
         return []
     kept = set(space.kept)
     loose = (space.parts[j] for j in space.free if not kept.issuperset(space.parts[j]))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -15,8 +15,9 @@ from pepbayes import priors as coefficient_priors
 from pepbayes.analysis import Analysis
 from pepbayes.core.checks import accepts, picked
 from pepbayes.core.parallel import Workers
-from pepbayes.core.progress import announce_compilation
-from pepbayes.design import build_design, nested_design
+from pepbayes.core.progress import Progress, announce_compilation
+from pepbayes.design import Design, build_design, nested_design
+from pepbayes.design.build import matrix_design
 from pepbayes.design.nested import has_intercepts, uncentred_design
 from pepbayes.errors import OptionError, listing
 from pepbayes.io.table import Table
@@ -59,19 +60,66 @@ def select(
         options: The fields of `Model`, `Space` and `Settings` in `pb.options`, such as `keep`,
             `weights`, `method` and `seed`.
     """
+    build = partial(build_design, formula, data, family, **options)
+    fit = _fit(build, prior, model_prior, executor, progress, options)
+    fit.read_options = Table(data).read_options
+    return fit
+
+
+@accepts(Space, Model, Settings)
+def select_matrix(
+    X: Any,
+    y: Any,
+    family: str = Model.family,
+    prior: str | Prior | None = Coefficients.prior,
+    model_prior: str | ModelPrior = Space.model_prior,
+    *,
+    names: Sequence[str] | None = None,
+    strata: Any = None,
+    exposure: str | None = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Fit:
+    """`select` with a term for each column of a matrix, which may have a million of them.
+
+    The fit refers to X and does not copy it, so leave X as it is while you use the fit.
+
+    Args:
+        X: An array of any numeric type, a SciPy sparse matrix or a frame, with finite values.
+            A constant column is not estimable.
+        y: A value or label for each row. Or two columns: successes and failures, or for a Cox
+            model time and status, before which may come a third with the start.
+        names: Of the columns: by default a frame's own, or x0, x1, ...
+        strata: Each row's stratum, for the families that have them.
+        exposure: The column of X that holds each count's exposure.
+        options: As in `select`. `keep` also takes positions. A column of X that `weights`, `offset`
+            or `frequencies` names is no term.
+    """
+    build = partial(matrix_design, X, y, family, names, strata, exposure, **options)
+    return _fit(build, prior, model_prior, executor, progress, options)
+
+
+def _fit(
+    build: Callable[[], Design],
+    prior: str | Prior | None,
+    model_prior: str | ModelPrior,
+    executor: Executor | None,
+    progress: bool,
+    options: dict[str, Any],
+) -> Fit:
+    """Check the options, which is quick, and then build the design and search."""
     space, settings = picked(Space, options), picked(Settings, options)
     job = Job(settings, Workers(settings.threads, executor), progress)
     chosen, over_models = _prior(prior), model_priors.resolve(model_prior)
-    model = picked(Model, options)
-    design = build_design(formula, data, family, **options)
-    kept = find_terms(design.terms, () if space.keep is None else space.keep)
-    with announce_compilation(progress):
+    with Progress("Preparing the data", progress), announce_compilation(progress):
+        model, design = picked(Model, options), build()
+        kept = find_terms(design.terms, design.encoder.term_names(space.keep))
         analysis = Analysis.of(design, model, chosen, over_models, kept, space.heredity, settings)
         if (path := settings.checkpoint) is not None:
             job = replace(job, checkpoint=Checkpoint(path, analysis.fingerprint(settings)))
-        fit = Fit(analysis, search(analysis.evidence, job), job)
-    fit.read_options = Table(data).read_options
-    return fit
+        with Progress("Searching", progress):
+            return Fit(analysis, search(analysis.evidence, job), job)
 
 
 def _prior(prior: str | Prior | None) -> Prior:

@@ -44,6 +44,10 @@ class Encoder:
         factors = (factor for block in self.blocks for factor in block.factors)
         return _variables([*factors, *self.response.for_predictions])
 
+    def term_names(self, given: Any) -> Any:
+        """The names of the terms that an option such as `keep` gives."""
+        return () if given is None else given
+
     def encode(
         self,
         new: Any,

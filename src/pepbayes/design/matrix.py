@@ -17,7 +17,7 @@ from pepbayes.core.lazy import LazyList
 from pepbayes.core.matrix import Matrix
 from pepbayes.design.design import Design
 from pepbayes.design.encoder import Encoder, NewRows
-from pepbayes.errors import DataError, listing
+from pepbayes.errors import DataError, OptionError, listing
 from pepbayes.families.base import Family
 from pepbayes.formula.blocks import Block
 from pepbayes.formula.expressions import Expression
@@ -149,6 +149,14 @@ class MatrixEncoder(Encoder):
     @property
     def variables(self) -> list[str]:
         return list(dict.fromkeys([*self.names, *self.without_terms.variables]))
+
+    def term_names(self, given: Any) -> Any:
+        """A whole number is a column's position."""
+        own = np.ravel(np.array(super().term_names(given), object)).tolist()
+        places = [each for each in own if np.issubdtype(type(each), np.integer)]
+        if outside := [each for each in places if not 0 <= each < len(self.given)]:
+            raise OptionError(f"Positions go from 0 to {len(self.given) - 1:,}, unlike {outside[0]}.")
+        return [self.given[each] if np.issubdtype(type(each), np.integer) else each for each in own]
 
     def encode(
         self,

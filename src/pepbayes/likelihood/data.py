@@ -92,7 +92,7 @@ class Standardised(NamedTuple):
 def standardise(design: Design, space: ModelSpace) -> Standardised:
     """Refuses values that are too far out to fit."""
     family, given, order = design.family, design.response, space.columns
-    columns = design.x.T[order]
+    columns = design.x[:, order].T
     pools = family.has_trials and not given.offset.any()
     first, row = _patterns(columns) if pools else (np.arange(len(given.y)),) * 2
     shift = float(np.log(np.exp(given.offset).mean())) if family.has_exposure else 0.0

@@ -50,6 +50,12 @@ def estimate(design: Design, standardised: Standardised, space: ModelSpace) -> E
     pilot, n, columns = _Pilot(design, standardised, space), len(design.x), 1 + len(space.columns)
     if n < _FEWEST_ROWS_FOR_STEPS or columns <= min(_MOST_COLUMNS, n / 2) or _is_table(design):
         return pilot.estimate(np.arange(space.n_free))
+    return by_steps(design, standardised, space)[0]
+
+
+def by_steps(design: Design, standardised: Standardised, space: ModelSpace) -> tuple[Estimate, list[int]]:
+    """The estimate from forward steps, and the terms that they took."""
+    pilot, n = _Pilot(design, standardised, space), len(design.x)
     model: list[int] = []
     found = pilot.estimate(np.array(model, np.int64))
     while len(others := sorted(set(range(space.n_free)).difference(model))):
@@ -64,7 +70,7 @@ def estimate(design: Design, standardised: Standardised, space: ModelSpace) -> E
         if not after > before:
             break
         model, found = best.tolist(), then
-    return found
+    return found, model
 
 
 def notes(family: Family, alpha: float, T: float) -> list[str]:

@@ -38,6 +38,7 @@ class LikelihoodEvidence(Evidence):
 
     algorithm: ClassVar[str]
     symbol: ClassVar[str]  # of the prior's scale
+    has_imaginary_data: ClassVar[bool] = False
     under_separation = (
         "Bayes factors stay finite. Under a PEP prior so do the coefficients, but the prior then "
         "shapes their size."

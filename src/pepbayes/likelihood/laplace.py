@@ -49,9 +49,9 @@ class LaplaceEvidence(LikelihoodEvidence):
         if not isinstance(self.prior, Criterion) and full is not None and self.fit(full).separated:
             raise refusal(full)
         total = self.design.response.y.sum()
-        return scoring.Score(
-            _rule(data.N, total, self.prior, self.most_slopes), data, refusal=refusal
-        )
+        candidates = len(self.space.kept_columns) + self.space.whole.room
+        rule = _rule(data.N, total, self.prior, self.most_slopes, candidates)
+        return scoring.Score(rule, data, refusal=refusal)
 
     def drawer(self) -> Drawer:
         return partial(_draw, self.score.rule, self.data, self._refusal("gives no coefficients"))
@@ -94,11 +94,11 @@ def law_of_g(prior: Prior, N: float, slopes: Any, candidates: int) -> GLaw:
     return law
 
 
-def _rule(N: float, total: float, prior: Prior, most_slopes: int) -> Laplace:
+def _rule(N: float, total: float, prior: Prior, most_slopes: int, candidates: int) -> Laplace:
     if isinstance(prior, Criterion):
         return Laplace(np.empty((0, 0)), np.empty((0, 0)), float(prior.penalty(N)))
     k = np.arange(most_slopes + 1.0)[:, None]
-    one, law = np.ones_like(k), law_of_g(prior, N, k, most_slopes)
+    one, law = np.ones_like(k), law_of_g(prior, N, k, candidates)
     if np.any(law.scale):  # the trapezoid rule in log U, for g = shift + scale U
         step, shape = np.clip((most_slopes + 1) ** -0.5, 0.06, 0.25), np.asarray(law.beta)
         step = min(step, 0.7 / np.sqrt(np.minimum(law.alpha, shape).max()))

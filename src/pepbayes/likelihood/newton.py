@@ -122,13 +122,16 @@ class Fit(NamedTuple):
     beta: Floats
     eta: Floats
     factor: Floats  # the lower Cholesky factor of H
+    u: Floats  # these two as in `Work`
+    v: Floats
 
 
 def fit_columns(data: Data, columns: Ints) -> Fit:
     """Fit the given rows of `data.x`."""
     d = len(columns)
     work = work_space(data.x, d, data.likelihood)
-    return Fit(*_fit_once(data, work, columns), work.beta, work.eta, np.tril(work.factor[:d, :d]))
+    value, separated = _fit_once(data, work, columns)
+    return Fit(value, separated, work.beta, work.eta, np.tril(work.factor[:d, :d]), work.u, work.v)
 
 
 @kernel

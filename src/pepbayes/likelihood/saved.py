@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any, NoReturn
 
+from scipy import sparse
+
 from pepbayes.core.arrays import Floats
 from pepbayes.design import NewRows
 from pepbayes.errors import DataError
@@ -16,10 +18,13 @@ from pepbayes.space.stages import Stages
 
 
 class WithoutRows(Evidence):
-    """It has the `estimates` of the best few models, and can fit no other."""
+    """It has the `estimates` of the best few models, and can fit no other.
+
+    Those of wide data are a sparse matrix.
+    """
 
     def __init__(
-        self, family: Family, space: ModelSpace, stages: Stages | None, estimates: Floats
+        self, family: Family, space: ModelSpace, stages: Stages | None, estimates: Any
     ) -> None:
         self._family, self.space, self.stages, self._estimates = family, space, stages, estimates
 
@@ -33,6 +38,8 @@ class WithoutRows(Evidence):
     sampler = review = coefficients = _refuse
 
     def log_densities(self, posterior: CoefficientPosterior, rows: NewRows, job: Job) -> Floats:
+        if self._family.least_squares:
+            raise DataError("Predictive densities of wide data need a fit saved with rows=True.")
         return log_densities(self._family, posterior, rows)
 
     def estimates(self, models: Models) -> Floats:
@@ -42,9 +49,12 @@ class WithoutRows(Evidence):
                 f"This fit was saved without its rows, so it has the estimates of only its "
                 f"{len(self._estimates):,} best models. For more, save it with rows=True."
             )
-        return self._estimates[: len(models)]
+        some = self._estimates[: len(models)]
+        return some.toarray() if sparse.issparse(some) else some
 
     def summary(self) -> Mapping[str, Floats]:
+        if sparse.issparse(self._estimates):
+            return {name: getattr(self._estimates, name) for name in ("data", "indices", "indptr")}
         return {"estimates": self._estimates}
 
     def without_rows(self, best: Models) -> Evidence:

@@ -397,7 +397,7 @@ class Fit(Selection):
     def without_rows(self) -> Fit:
         """A copy that holds no row of the data, with all that can be worked out beforehand.
 
-        Outside linear models it has coefficients for the average, the best and the median model.
+        Outside linear models, and for wide data, it has coefficients for the average, the best and the median model.
         """
         evidence = self.analysis.evidence.without_rows(
             self.model_posterior.models[:_MODELS_ESTIMATED]
@@ -409,7 +409,7 @@ class Fit(Selection):
             with suppress(DataError):
                 posterior = self._posterior(model)
                 single[tuple(j for j in posterior.models[0].tolist() if j >= 0)] = posterior
-        if self.analysis.design is None and not self.analysis.family.least_squares:
+        if self.analysis.design is None:
             single = self._within
         analysis = replace(self.analysis, evidence=evidence, design=None)
         fit = Fit(analysis, self._settled(), self._job, self._averaged, single)

@@ -21,6 +21,7 @@ from pepbayes.search.driver import search
 from pepbayes.search.evidence import Evidence, Job
 from pepbayes.search.posterior import ModelPosterior
 from pepbayes.space import census, model_priors
+from pepbayes.space.terms import names_of
 
 LOG_BF_RESOLVED = np.log(1e6)
 _MOST_TERMS_DIAGNOSED = 200
@@ -59,7 +60,7 @@ class Selection:
         self.method = model_posterior.support.method
         self.prior = priors.describe(analysis.prior)
         self.model_prior = model_priors.describe(space.prior)
-        self.terms = [term.name for term in space.terms]
+        self.terms = names_of(space.terms)
         self.kept = [self.terms[j] for j in space.kept]
         self.notes = [*analysis.notes, *model_posterior.notes]
         self.not_estimable = [self.terms[j] for j in space.not_estimable]
@@ -68,10 +69,18 @@ class Selection:
         self.first = [space.free_terms[j].name for j in stages.first] if stages else []
         self.details = analysis.details | model_posterior.details
 
+    @cached_property
+    def _term_index(self) -> pd.Index:
+        return pd.Index(self.terms, name="term")
+
+    @cached_property
+    def _free(self) -> Ints:
+        return np.array(self.analysis.space.free, np.int64)
+
     def _by_term(self, name: str, free: Floats, kept: float) -> pd.Series:
         values = np.full(len(self.terms), kept, dtype=float)
-        values[self.analysis.space.free], values[self.analysis.space.not_estimable] = free, np.nan
-        return pd.Series(values, pd.Index(self.terms, name="term"), name=name)
+        values[self._free], values[self.analysis.space.not_estimable] = free, np.nan
+        return pd.Series(values, self._term_index.view(), name=name)
 
     def _names(self, model: Ints) -> list[str]:
         space = self.analysis.space
@@ -249,7 +258,7 @@ class Selection:
         """The terms whose inclusion probability is above one half."""
         chosen, parents = self.model_posterior.inclusion > 0.5, self.analysis.space.parents
         for j in np.flatnonzero(chosen):  # Monte Carlo error must not orphan an interaction
-            chosen[parents[j]] = True
+            chosen[list(parents[j])] = True
         return self._names(np.flatnonzero(chosen))
 
     @property

@@ -37,6 +37,8 @@ Relatives = dict[int, int]  # 1 for a term that matched models hold, -1 for one 
 
 def relatives(space: ModelSpace) -> dict[int, Relatives]:
     """For each free term that has any."""
+    if not any(space.parts):
+        return {}
     number = {j: i for i, j in enumerate(space.free)}
     found: dict[int, Relatives] = defaultdict(dict)
     for child, j in enumerate(space.free):

@@ -147,5 +147,11 @@ class Trace(ModelSample):
     def chains(self) -> Trace:
         return self
 
+    def thinned(self, most: int) -> Trace:
+        """With about so many states at most."""
+        step = -(-len(self.models) // most)
+        kept = np.arange(len(self.models)).reshape(self.log_posterior.shape)[:, ::step]
+        return Trace(self.models[kept.ravel()], self.log_posterior[:, ::step])
+
     def arrays(self) -> dict[str, dict[str, np.ndarray]]:
         return {"trace": {"models": self.models, "log_posterior": self.log_posterior}}

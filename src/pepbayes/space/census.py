@@ -48,7 +48,7 @@ def _estimated_count(space: ModelSpace) -> int:
     # Most models have nearly all the parents, and half of the other terms.
     parent_chance = random.uniform(0.5, 0.99, paths)
     for j, parents in enumerate(space.parents):
-        allowed = included[parents].all(axis=0) & (size < rules.max_size)
+        allowed = included[list(parents)].all(axis=0) & (size < rules.max_size)
         allowed &= width + rules.width[j] <= rules.max_width
         is_parent = rules.child_start[j + 1] > rules.child_start[j]
         chance = allowed * (parent_chance if is_parent else 0.5)

@@ -47,6 +47,8 @@ def names_of(terms: Sequence[Term]) -> list[str]:
 
 def find_terms(terms: Sequence[Term], names: str | Sequence[str], kind: str = "term") -> list[int]:
     """Positions of the named terms. Spacing, quoting and the order of factors do not matter."""
+    if isinstance(names, tuple | list) and not names:
+        return []
     exact = {name: position for position, name in enumerate(names_of(terms))}
     found = []
     several = isinstance(names, Iterable) and not isinstance(names, str)

@@ -63,9 +63,11 @@ class WideLinear(WideEvidence):
         assert isinstance(subset, LinearEvidence)
         return subset
 
-    def refuse_degenerate_data(self) -> None:
+    def checked(self) -> WideLinear:
+        """Unless the response leaves nothing to explain."""
         own = self._smallest
         checks.refuse_degenerate_data(own.statistics, own.space, own.labels)
+        return self
 
     @cached_property
     def _tables(self) -> dict[int, BayesFactorTable]:

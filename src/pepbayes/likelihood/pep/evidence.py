@@ -37,6 +37,7 @@ class PEPEvidence(LikelihoodEvidence):
     """Searches run on the deterministic score, which imaginary data then check or correct."""
 
     algorithm, symbol, exact = "deterministic", "delta", False
+    has_imaginary_data = True
     prior: ConditionalPEP
 
     def __init__(self, *arguments: Any) -> None:

@@ -6,6 +6,7 @@ The names in the file are written out here, so that renaming a field cannot chan
 from __future__ import annotations
 
 import io
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -15,7 +16,11 @@ import pandas as pd
 from scipy import sparse
 
 from pepbayes import __version__, priors
-from pepbayes.analysis import Analysis, likelihood_evidence
+from pepbayes.analysis import Analysis, likelihood_evidence, wide_evidence
+from pepbayes.core.matrix import Matrix
+from pepbayes.design.matrix import MatrixEncoder, Named
+from pepbayes.space.columns import kind_of_space
+from pepbayes.wide.evidence import WideEvidence
 from pepbayes.core.checks import to_text
 from pepbayes.design import Design, Encoder
 from pepbayes.errors import OptionError
@@ -32,7 +37,7 @@ from pepbayes.search.support import Mixture, Support, Trace
 from pepbayes.space import model_priors
 from pepbayes.space.model_space import Aliasing, ModelSpace
 from pepbayes.space.stages import Stages
-from pepbayes.space.terms import Term
+from pepbayes.space.terms import Columns, Term
 
 FORMAT = "pepbayes fit"
 FORMAT_VERSION = 2
@@ -100,13 +105,8 @@ def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
             "first": stages.first,
         },
         "encoder": analysis.encoder.to_dict(),
-        "columns": analysis.columns,
-        "terms": [
-            {"name": term.name, "width": len(term.columns), "factors": sorted(term.factors)}
-            for term in space.terms
-        ],
+        **({} if isinstance(space.terms, Columns) else _terms_to_json(analysis)),
         "kept": space.kept,
-        "free": space.free,
         "heredity": space.heredity,
         "most_columns": space.most_columns,
         "prior": prior_text(analysis.prior),
@@ -118,6 +118,7 @@ def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
         "data_notes": analysis.notes,
         "search_notes": found.notes,
         "labels": None,
+        "wide": isinstance(analysis.evidence, WideEvidence),
     }
     groups = {"outcome": _arrays(found, _OUTCOME), **found.support.arrays()}
     groups["outcome"] |= {name: a for name, a in _arrays(found, _DERIVED).items() if a is not None}
@@ -126,7 +127,8 @@ def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
     if summary := analysis.evidence.summary():
         groups["summary"] = dict(summary)
     if design:
-        groups["rows"] = {"x": design.x, "rows": design.rows, **_arrays(design.response, _RESPONSE)}
+        groups["rows"] = {"rows": design.rows, **_arrays(design.response, _RESPONSE)}
+        groups["rows"] |= _x_to_arrays(design.x)
         document["labels"] = _labels_to_json(design.index)
     posteriors = {f"single-{i}-": each for i, each in enumerate(single.values())}
     for prefix, posterior in (posteriors | ({"": averaged} if averaged else {})).items():
@@ -137,6 +139,39 @@ def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
         if posterior.joint_inclusion is not None:
             groups[f"{prefix}posterior"]["joint_inclusion"] = posterior.joint_inclusion
     return document, groups
+
+
+def _terms_to_json(analysis: Analysis) -> dict[str, Any]:
+    """The terms of a matrix are left out, since its encoder names them."""
+    terms = [
+        {"name": term.name, "width": len(term.columns), "factors": sorted(term.factors)}
+        for term in analysis.space.terms
+    ]
+    return {"columns": analysis.columns, "terms": terms, "free": analysis.space.free}
+
+
+def _terms_from_json(document: dict[str, Any], encoder: Encoder) -> tuple[Sequence[Term], tuple[str, ...]]:
+    if isinstance(encoder, MatrixEncoder):
+        return Columns(encoder.names), encoder.names
+    edges = [0, *accumulate(term["width"] for term in document["terms"])]
+    require(edges[-1] == len(document["columns"]) and (np.diff(edges) > 0).all())
+    terms = tuple(
+        Term(term["name"], range(*span), frozenset(term["factors"]))
+        for term, span in zip(document["terms"], pairwise(edges), strict=True)
+    )
+    return terms, tuple(document["columns"])
+
+
+def _x_to_arrays(x: Any) -> Arrays:
+    """In its own type, and by rows if it is sparse."""
+    values = Matrix.of(x).values
+    return _arrays(values.tocsr(), _SPARSE) if sparse.issparse(values) else {"x": values}
+
+
+def _x_from_arrays(arrays: Arrays, encoder: Encoder, columns: int) -> Any:
+    if not isinstance(encoder, MatrixEncoder):
+        return arrays["x"]
+    return Named.of(arrays["x"] if "x" in arrays else _sparse(arrays, columns)).rows()
 
 
 def _arrays(source: Any, names: list[str]) -> Arrays:
@@ -247,17 +282,11 @@ def _support(groups: dict[str, Arrays], evidence: Evidence) -> Support:
 
 
 def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
-    n, columns = document["n"], tuple(document["columns"])
     encoder, prior = Encoder.from_dict(document["encoder"]), priors.resolve(document["prior"])
-    edges = [0, *accumulate(term["width"] for term in document["terms"])]
-    require(edges[-1] == len(columns) and (np.diff(edges) > 0).all())
-    terms = tuple(
-        Term(term["name"], range(*span), frozenset(term["factors"]))
-        for term, span in zip(document["terms"], pairwise(edges), strict=True)
-    )
+    n, (terms, columns) = document["n"], _terms_from_json(document, encoder)
     dropped, ranks, spare, by_rank = (document["aliasing"][name] for name in _ALIASING)
     require(len(ranks) in (0, len(terms)) and spare >= 0)
-    space = ModelSpace(
+    space = kind_of_space(terms)(
         terms,
         model_priors.resolve(document["model_prior"]),
         keep=document["kept"],
@@ -265,22 +294,23 @@ def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
         most_columns=document["most_columns"],
         aliasing=Aliasing(tuple(dropped), tuple(ranks), int(spare), bool(by_rank)),
     )
-    require(space.free == document["free"])
+    require(isinstance(terms, Columns) or space.free == document["free"])
     family = replace(encoder.response.family, dispersion=float(document["dispersion"]))
     notes, N, design = tuple(document["data_notes"]), float(document["sample_size"]), None
     if rows := groups.get("rows"):
         index = (
             _labels_from_json(labels) if (labels := document["labels"]) else pd.Index(rows["rows"])
         )
-        require(rows["x"].shape == (n, len(columns)) and len(index) == n)
+        x = _x_from_arrays(rows, encoder, len(columns))
+        require(x.shape == (n, len(columns)) and len(index) == n)
         require(all(rows[name].shape == (n,) for name in _RESPONSE))
         response = Response(**{name: rows[name] for name in _RESPONSE})
         design = Design(
-            family, rows["x"], response, rows["rows"], index, terms, columns, encoder, notes
+            family, x, response, rows["rows"], index, terms, columns, encoder, notes
         )
     stages, summary = _stages(document["stages"], space), groups.get("summary", {})
     evidence: Evidence
-    if family.least_squares:
+    if "factor" in summary:
         width = len(space.columns) + 2
         require(summary["factor"].shape == (min(n, width), width))
         statistics = SufficientStatistics(
@@ -289,6 +319,8 @@ def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
         names, factors = Labels(encoder.response.name, columns), summary.get("training_factors")
         require((factors is not None) == uses_training_rows(prior))
         evidence = LinearEvidence(statistics, prior, space, names, stages, factors)
+    elif design and document.get("wide"):
+        evidence = wide_evidence(design, prior, space, N)
     elif design:
         from pepbayes.likelihood.data import standardise
 
@@ -298,7 +330,8 @@ def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
     else:
         from pepbayes.likelihood.saved import WithoutRows
 
-        evidence = WithoutRows(family, space, stages, summary["estimates"])
+        estimates = summary["estimates"] if "estimates" in summary else _sparse(summary, len(columns))
+        evidence = WithoutRows(family, space, stages, estimates)
     relations = _sparse(groups["relations"], 1 + len(columns))
     described = encoder, columns, groups["columns"]["sd"], relations
     return Analysis(family, n, N, *described, prior, space, evidence, notes, {}, design)
