@@ -9,7 +9,7 @@ BLOCK = 50
 
 
 def genotypes(rows: int, columns: int, random: np.random.Generator) -> NDArray[np.int8]:
-    """Counts 0, 1, 2 in blocks. A haplotype copies its left neighbour, or is now and then redrawn."""
+    """Counts 0, 1, 2 in blocks. A haplotype copies its left neighbour, or at times is redrawn."""
     x = np.zeros((rows, columns), np.int8)
     for start in range(0, columns, 100 * BLOCK):
         own = x[:, start : start + 100 * BLOCK]

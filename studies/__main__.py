@@ -19,7 +19,9 @@ AtLeast1 = Annotated[int, cyclopts.Parameter(validator=cyclopts.validators.Numbe
 
 @app.default
 def main(
-    *names: Literal["consistency", "volume", "normal", "glm", "default", "coverage", "families", "rugged"],
+    *names: Literal[
+        "consistency", "volume", "normal", "glm", "default", "coverage", "families", "rugged"
+    ],
     out: Path | None = None,
     tiny: bool = False,
     redraw: bool = False,

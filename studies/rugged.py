@@ -72,7 +72,9 @@ def simulate(problem: Problem, random: np.random.Generator) -> tuple[str, pd.Dat
         # Rivals are not quite the same effect, or a model with both would be ruled out.
         effect = z + 0.1 * (len(sets) > 1) * random.normal(size=problem.rows)
         x[:, own] += problem.blur * effect[:, None] - x[:, own].mean(axis=1, keepdims=True)
-    left, response = _response(problem.family, 2 * z + x[:, rest[: problem.plain]].sum(axis=1), random)
+    left, response = _response(
+        problem.family, 2 * z + x[:, rest[: problem.plain]].sum(axis=1), random
+    )
     return left, pd.DataFrame(x).add_prefix("x").assign(**response)
 
 

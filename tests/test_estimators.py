@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
@@ -47,11 +48,13 @@ class RoundingPoisson(PEPRegressor):
 def test_passes_the_checks_of_scikit_learn(estimator):
     # Its 15 repeated rows of 30 columns are a perfect fit, and it shuffles them, which changes the
     # Monte Carlo draws. The equivalence has a test of its own below.
-    repeats = "check_sample_weight_equivalence_on_dense_data"
-    results = check_estimator(estimator, on_skip=None, expected_failed_checks={repeats: "above"})
+    repeats = {
+        f"check_sample_weight_equivalence_on_{kind}_data": "" for kind in ("dense", "sparse")
+    }
+    results = check_estimator(estimator, on_skip=None, expected_failed_checks=repeats)
     others = {result["check_name"] for result in results if result["status"] != "passed"}
     assert len(results) > 40
-    assert others <= {repeats, "check_array_api_input"}  # skipped unless SCIPY_ARRAY_API is set
+    assert others <= {*repeats, "check_array_api_input"}  # skipped unless SCIPY_ARRAY_API is set
 
 
 def test_sample_weights_are_cases_or_else_precisions(data):
@@ -200,6 +203,14 @@ def test_a_response_without_noise_is_solved_exactly(data, slopes):
     assert fitted.predict_interval(X) == pytest.approx(np.column_stack([y, y]))
     with pytest.raises(DataError, match="constant|perfect fit on a and c"):
         PEPSelector().fit(X, y)
+
+
+def test_the_budget_and_sparse_features(data):
+    X, y = data[0].round().to_numpy(np.int8), data[1]
+    options = {"method": "mcmc", "precision": 1e-4, "max_iterations": 512}
+    dense, other = (PEPRegressor(**options).fit(each, y) for each in (X, sparse.csr_array(X)))
+    assert (dense.fit_.details["stopped_by"], dense.fit_.details["iterations"]) == ("budget", 512)
+    assert other.predict(sparse.csr_array(X)) == pytest.approx(dense.predict(X))
 
 
 def test_a_sampled_fit_is_repeatable_and_pickles(data):

@@ -20,13 +20,13 @@ from pepbayes.families.base import Family
 from pepbayes.formula.limits import check_design_size
 from pepbayes.linear import aliasing
 from pepbayes.linear.bayes_factor import uses_training_rows
-from pepbayes.linear.statistics import SufficientStatistics
-from pepbayes.space.columns import kind_of_space
 from pepbayes.linear.evidence import LinearEvidence, statistics_of
+from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.options import Model, Seed, Settings
 from pepbayes.priors import ConditionalPEP, Criterion, GMixture, Prior, StagedPEP
 from pepbayes.search.evidence import Evidence
 from pepbayes.search.posterior import Details
+from pepbayes.space.columns import kind_of_space
 from pepbayes.space.model_priors import ModelPrior
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.stages import Stages
@@ -102,7 +102,12 @@ class Analysis:
             else likelihood_evidence(design.family, prior).most_columns(design)
         )
         new_space = partial(
-            kind_of_space(design.terms), design.terms, model_prior, keep=keep, heredity=heredity, most_columns=most
+            kind_of_space(design.terms),
+            design.terms,
+            model_prior,
+            keep=keep,
+            heredity=heredity,
+            most_columns=most,
         )
         _check_model(design, model)
         space = new_space()
@@ -261,7 +266,9 @@ def wide_evidence(
         return WideLinear(design, prior, space, survey).checked()
     from pepbayes.wide.likelihood import WideLikelihood
 
-    return WideLikelihood(design, prior, space, likelihood_evidence(design.family, prior), N, survey)
+    return WideLikelihood(
+        design, prior, space, likelihood_evidence(design.family, prior), N, survey
+    )
 
 
 def _scaled(

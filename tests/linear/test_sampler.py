@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 import pepbayes as pb
+from benchmarks.wide_data import spectra
 from pepbayes.errors import OptionError
 from pepbayes.linear import scorer
+from pepbayes.search.legs import Moves, Task, run_leg
 from tests.linear import plain
 from tests.linear.test_tree import SPACES
 
@@ -87,6 +89,16 @@ def test_the_running_score_matches_a_fresh_fit(name, with_gram, monkeypatch):
     models, recorded = trace.models, trace.log_posterior
     fresh = fit.analysis.evidence.plain.log_bf(models) + fit.analysis.space.log_prior(models)
     assert np.ptp(recorded.ravel() - fresh) < 1e-5
+
+
+def test_spectra_are_scored_accurately_and_mostly_without_fresh_fits():
+    fit = pb.select("y ~ .", spectra(np.random.default_rng(0)), iterations=1024)
+    trace, evidence = fit.model_posterior.support, fit.analysis.evidence
+    fresh = evidence.score(trace.models) + fit.analysis.space.log_prior(trace.models)
+    assert np.ptp(trace.log_posterior.ravel() - fresh) < 1e-4
+    task = Task((0,), trace.models[-1][trace.models[-1] >= 0], 1000)
+    leg = run_leg(evidence.sampler(), evidence.space.rules, Moves(np.empty((0, 2), int)), task)
+    assert leg.seconds < 0.05  # as the scorer counts its work; with fresh fits, ten times as much
 
 
 def test_wide_data():

@@ -117,7 +117,7 @@ class Matrix:
         self, columns: slice, vectors: Floats, weights: Floats | None
     ) -> tuple[Floats, Floats]:
         dtype, count = self._values.dtype, columns.stop - columns.start
-        kind = np.float32 if dtype.kind != "f" and dtype.itemsize <= 2 else np.float64
+        kind: Any = np.float32 if dtype.kind != "f" and dtype.itemsize <= 2 else np.float64
         first = self._values[0 if self._rows is None else self._rows[0], columns].astype(kind)
         products, squares = np.zeros((vectors.shape[1], count), kind), np.zeros(count)
         left = np.ascontiguousarray(vectors.T, kind)

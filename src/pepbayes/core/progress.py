@@ -88,7 +88,9 @@ class Progress:
         """What to show, so long after the outermost job began."""
         if not self._end:
             return f"{self._label}: {duration(seconds)} so far"
-        return f"{self._label}: {self._done:.0%}, about {duration(self._end - time.monotonic())} left"
+        return (
+            f"{self._label}: {self._done:.0%}, about {duration(self._end - time.monotonic())} left"
+        )
 
     def __enter__(self) -> "Progress":
         if self._shown:

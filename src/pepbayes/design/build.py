@@ -127,6 +127,8 @@ def matrix_design(
     given, model = Named.of(X, names), picked(Model, options | {"family": family})
     left, right, columns = response_table(y, strata, families.resolve(family, model.link), given)
     if exposure is not None:
+        if not families.resolve(family).has_exposure:
+            raise OptionError(f"exposure is for counts, not for the family {family!r}.")
         right += f" + offset(log({Expression.of_column(exposure).text}))"
     apart = [each for each in (exposure, *map(options.get, _BY_ROW)) if isinstance(each, str)]
     x, table = given.split(apart)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import Any
 
@@ -138,13 +138,13 @@ class MatrixEncoder(Encoder):
     @staticmethod
     def of(encoder: Encoder, names: tuple[str, ...], given: tuple[str, ...]) -> MatrixEncoder:
         """From the encoder of a formula without terms."""
-        blocks = LazyList(len(names), partial(_block, names))
-        return MatrixEncoder(**vars(encoder) | {"blocks": blocks}, names=names, given=given)
+        own = vars(replace(encoder, blocks=LazyList(len(names), partial(_block, names))))
+        return MatrixEncoder(**own, names=names, given=given)
 
     @property
     def without_terms(self) -> Encoder:
-        own = {name: value for name, value in vars(self).items() if name not in ("names", "given")}
-        return Encoder(**own | {"blocks": ()})
+        own = {field.name: getattr(self, field.name) for field in fields(Encoder)}
+        return replace(Encoder(**own), blocks=())
 
     @property
     def variables(self) -> list[str]:
@@ -155,7 +155,9 @@ class MatrixEncoder(Encoder):
         own = np.ravel(np.array(super().term_names(given), object)).tolist()
         places = [each for each in own if np.issubdtype(type(each), np.integer)]
         if outside := [each for each in places if not 0 <= each < len(self.given)]:
-            raise OptionError(f"Positions go from 0 to {len(self.given) - 1:,}, unlike {outside[0]}.")
+            raise OptionError(
+                f"Positions go from 0 to {len(self.given) - 1:,}, unlike {outside[0]}."
+            )
         return [self.given[each] if np.issubdtype(type(each), np.integer) else each for each in own]
 
     def encode(
@@ -183,7 +185,9 @@ class MatrixEncoder(Encoder):
 
     def to_dict(self) -> dict[str, Any]:
         given = None if self.given == self.names else list(self.given)
-        return self.without_terms.to_dict() | {"matrix": {"terms": list(self.names), "given": given}}
+        return self.without_terms.to_dict() | {
+            "matrix": {"terms": list(self.names), "given": given}
+        }
 
 
 def _block(names: tuple[str, ...], at: int) -> Block:
@@ -197,7 +201,9 @@ def with_matrix(design: Design, x: Named, given: tuple[str, ...] | None = None) 
     return replace(design, x=x.rows(design.rows), terms=terms, columns=x.names, encoder=encoder)
 
 
-def response_table(y: Any, strata: Any, family: Family, x: Named) -> tuple[str, str, dict[str, Any]]:
+def response_table(
+    y: Any, strata: Any, family: Family, x: Named
+) -> tuple[str, str, dict[str, Any]]:
     """The formula's left side and its strata, and the columns that they name."""
     if y is None or isinstance(y, str) or sparse.issparse(y) or not np.ndim(y):
         raise DataError("y must hold the response's values, one for each row of X.")
@@ -208,7 +214,9 @@ def response_table(y: Any, strata: Any, family: Family, x: Named) -> tuple[str, 
         frame = y if isinstance(y, pd.DataFrame) else pd.DataFrame(np.asarray(y))
         labels = {1: ["y"], **_PARTS.get(family.response_form, {})}.get(frame.shape[1])
         if labels is None:
-            raise DataError(f"y has {frame.shape[1]:,} columns: see select_matrix for what it can hold.")
+            raise DataError(
+                f"y has {frame.shape[1]:,} columns: see select_matrix for what it can hold."
+            )
         own = (column if frame is y else column.to_numpy() for _, column in frame.items())
         parts = dict(zip(labels, own, strict=True))
     if len(parts) == 1 and family.response_form == "Surv":
@@ -217,14 +225,20 @@ def response_table(y: Any, strata: Any, family: Family, x: Named) -> tuple[str, 
     for name, values in (*parts.items(), *[("strata", strata)] * (strata is not None)):
         what = "strata" if values is strata else "y"
         if np.ndim(values) != 1 or len(values) != len(x.index):
-            raise DataError(f"X has {len(x.index):,} rows, but {what} has the shape {np.shape(values)}.")
+            raise DataError(
+                f"X has {len(x.index):,} rows, but {what} has the shape {np.shape(values)}."
+            )
         if isinstance(values, pd.Series):
             if x.labelled and not values.index.equals(x.index):
-                raise DataError(f"X and {what} have different indexes. Put their rows in one order.")
+                raise DataError(
+                    f"X and {what} have different indexes. Put their rows in one order."
+                )
             values = values.array
         while name in columns or name in x.names:
             name += "_"
         columns[name] = values
     texts = [Expression.of_column(name).text for name in columns]
-    left = f"{family.response_form}({', '.join(texts[: len(parts)])})" if len(parts) > 1 else texts[0]
+    left = (
+        f"{family.response_form}({', '.join(texts[: len(parts)])})" if len(parts) > 1 else texts[0]
+    )
     return left, "" if strata is None else f" + strata({texts[-1]})", columns

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import copy
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pepbayes import families
 from pepbayes.design.encoder import Encoder

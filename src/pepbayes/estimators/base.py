@@ -1,4 +1,4 @@
-"""What the estimators share: from arrays to `select`, and from its terms back to features."""
+"""What the estimators share: from their options to `select_matrix`, and back to features."""
 
 from __future__ import annotations
 
@@ -8,22 +8,22 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_random_state
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
 from pepbayes import families
-from pepbayes.api import select
+from pepbayes.api import select_matrix
 from pepbayes.core.arrays import Floats
 from pepbayes.core.checks import check_choice
 from pepbayes.errors import DataError, OptionError, suggestion
-from pepbayes.formula.expressions import Expression
 from pepbayes.options import Coefficients, Method, Search, Space
 from pepbayes.priors import Prior
 from pepbayes.space import model_priors
 from pepbayes.space.model_priors import ModelPrior
+
+_ANY_MATRIX: dict[str, Any] = {"accept_sparse": ("csc", "csr"), "dtype": "numeric"}
 
 
 # scikit-learn reads an estimator's parameters from the constructor that this makes.
@@ -38,13 +38,14 @@ class PEPEstimator(BaseEstimator):
     weights_are: Literal["frequencies", "precisions"] = "frequencies"
     method: Method = Search.method
     precision: float = Search.precision
+    max_iterations: int | None = Search.max_iterations
     threads: int | None = Search.threads
     random_state: Any = Search.seed
 
-    def _training_data(self, X: Any, y: Any, family: str) -> tuple[Floats, Floats]:
+    def _training_data(self, X: Any, y: Any, family: str) -> tuple[Any, Floats]:
         """Checked arrays. For a binomial response, 1 stands for the later of `classes_`."""
         binary = families.resolve(family).has_trials
-        X, y = validate_data(self, X, y, dtype=float, y_numeric=not binary, ensure_min_samples=3)
+        X, y = validate_data(self, X, y, y_numeric=not binary, ensure_min_samples=3, **_ANY_MATRIX)
         if binary:
             check_classification_targets(y)
             self.classes_, y = np.unique(y, return_inverse=True)
@@ -70,45 +71,30 @@ class PEPEstimator(BaseEstimator):
             )
         return {"frequencies": weights}
 
-    def _offset(self, family: str) -> str:
-        """The formula's term for the feature that holds the exposure."""
-        if self.exposure is None:
-            return ""
-        if not families.resolve(family).has_exposure:
-            raise OptionError(f"exposure is for counts, not for the family {family!r}.")
-        name = self._names()[self._position(self.exposure)]
-        return f" + offset(log({Expression.of_column(name).text}))"
-
-    def _select(self, X: Floats, y: Floats, family: str, sample_weight: Any) -> None:
-        names, weights, offset = (
-            self._names(),
-            self._weights(sample_weight, X),
-            self._offset(family),
-        )
-        used = X[np.ravel([*weights.values()]) > 0] if weights else X
-        varying = (used != used[:1]).any(axis=0)
+    def _select(self, X: Any, y: Floats, family: str, sample_weight: Any) -> None:
+        weights, exposure = self._weights(sample_weight, X), None
+        self._terms = np.arange(self.n_features_in_)
         if self.exposure is not None:
-            varying[self._position(self.exposure)] = False
-        self._varying = np.flatnonzero(varying)
-        columns = {j: Expression.of_column(names[j]) for j in self._varying.tolist()}
-        response = "y"
-        while response in names:
-            response += "_"
+            place = self._position(self.exposure)
+            self._terms, exposure = np.delete(self._terms, place), self._names()[place]
         seed = self.random_state
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31)
         wanted = np.ravel(np.array(() if self.keep is None else self.keep, object))
         kept = [self._position(feature) for feature in wanted]
-        self.fit_: Any = select(
-            f"{response} ~ {' + '.join(column.text for column in columns.values()) or 1}{offset}",
-            self._frame(X).assign(**{response: y}),
+        self.fit_: Any = select_matrix(
+            X,
+            y,
             family,
             self.prior,
-            self._model_prior(columns, kept),
-            keep=[columns[j].name for j in kept if j in columns],
+            self._model_prior(kept),
+            names=self._names(),
+            exposure=exposure,
+            keep=np.intersect1d(np.array(kept, int), self._terms).tolist(),
             method=self.method,
             seed=seed,
             precision=self.precision,
+            max_iterations=self.max_iterations,
             threads=self.threads,
             progress=False,
             **weights,
@@ -129,7 +115,7 @@ class PEPEstimator(BaseEstimator):
         return list(getattr(self, "feature_names_in_", numbered))
 
     def _names(self) -> list[str]:
-        """The features' own names, or x0, x1 and so on if a formula could not tell them apart."""
+        """The features' own names, or x0, x1 and so on if those could not tell them apart."""
         names = self._feature_names()
         if all(names) and len(set(names)) == len(names):
             return names
@@ -146,29 +132,31 @@ class PEPEstimator(BaseEstimator):
             f"{len(names) - 1}.{suggestion(str(feature), names)}"
         )
 
-    def _model_prior(self, columns: Mapping[int, Expression], kept: Sequence[int]) -> Any:
-        """The model prior, less any probabilities that it gives to constant features."""
+    def _model_prior(self, kept: Sequence[int]) -> Any:
+        """The model prior, with any probabilities that it gives to features given to terms."""
         prior = model_priors.resolve(self.model_prior)
         if not isinstance(prior, model_priors.Bernoulli):
             return prior
-        free = [j for j in range(self.n_features_in_) if j not in kept]
+        names, free = self._names(), np.delete(np.arange(self.n_features_in_), kept).tolist()
         if isinstance(given := prior.probability, Mapping):
             chances = {self._position(name): chance for name, chance in given.items()}
         elif isinstance(given, Sequence) and len(given) == len(free):
             chances = dict(zip(free, given, strict=True))
         else:
             return prior
-        by_term = {columns[j].name: chance for j, chance in chances.items() if j in columns}
-        return replace(prior, probability=by_term)
+        terms = set(self._terms.tolist())
+        return replace(prior, probability={names[j]: p for j, p in chances.items() if j in terms})
 
-    def _frame(self, X: Floats) -> pd.DataFrame:
-        return pd.DataFrame(X, columns=self._names())
-
-    def _new_rows(self, X: Any) -> Floats:
+    def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self, "inclusion_")
-        return validate_data(self, X, dtype=float, reset=False)
+        return validate_data(self, X, reset=False, **_ANY_MATRIX)
 
     def _by_feature(self, by_term: Any) -> Floats:
         values = np.zeros(self.n_features_in_)
-        values[self._varying] = by_term
+        values[self._terms] = by_term
         return values
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

@@ -1,4 +1,4 @@
-"""A regressor, a classifier and a feature selector, each a thin layer over `pb.select`."""
+"""A regressor, a classifier and a feature selector, each a thin layer over `pb.select_matrix`."""
 
 from __future__ import annotations
 
@@ -16,9 +16,11 @@ from sklearn.utils.validation import check_is_fitted
 from pepbayes import families, options
 from pepbayes.core.arrays import Bools, Floats
 from pepbayes.core.checks import check_choice, check_number
+from pepbayes.core.matrix import Matrix
 from pepbayes.errors import DataError, OptionError
 from pepbayes.estimators.base import PEPEstimator
 
+_MOST_CELLS_SOLVED = 2**26
 _EXACT = (
     "y is constant, or an exact linear function of the features, so there are no Bayes factors. "
     "coef_ holds the exact solution, inclusion_ is NaN and fit_ is None."
@@ -49,7 +51,7 @@ class _Predictor(PEPEstimator):
         return np.append(means[0], self._by_feature(means[1:]))
 
     def _mean(self, X: Floats) -> Floats:
-        return self.fit_.predict(self._frame(X), model=self.model)["mean"].to_numpy(copy=True)
+        return self.fit_.predict(X, model=self.model)["mean"].to_numpy(copy=True)
 
 
 @dataclass(eq=False, repr=False)
@@ -58,7 +60,8 @@ class PEPRegressor(RegressorMixin, _Predictor):
 
     Args:
         family: "gaussian", "poisson", "negative-binomial" or "gamma".
-        prior: As in `pb.select`, and so are `model_prior`, `method`, `precision` and `threads`.
+        prior: As in `pb.select`, and so are `model_prior`, `method`, `precision`, `threads`
+            and the budget, `max_iterations`.
         keep: Features that are in every model, by name or by position.
         exposure: The feature that holds each count's exposure. It multiplies the mean, and is no
             candidate: its `coef_` and `inclusion_` are 0.
@@ -87,6 +90,9 @@ class PEPRegressor(RegressorMixin, _Predictor):
         try:
             means = self._fit(rows, response, self.family, sample_weight)
         except DataError:
+            if np.prod(rows.shape) > _MOST_CELLS_SOLVED:
+                raise
+            rows = np.asarray(Matrix(rows))
             for weights in self._weights(sample_weight, rows).values():
                 rows, response = rows[weights > 0], response[weights > 0]
             if not family.least_squares or (exact := _exact_fit(rows, response)) is None:
@@ -101,11 +107,11 @@ class PEPRegressor(RegressorMixin, _Predictor):
         """The posterior mean of each row's response."""
         rows = self._new_rows(X)
         linear = families.resolve(self.family).least_squares
-        return self.intercept_ + rows @ self.coef_ if linear else self._mean(rows)
+        return self.intercept_ + Matrix(rows) @ self.coef_ if linear else self._mean(rows)
 
     def predict_interval(self, X: ArrayLike, level: float = 0.95) -> Floats:
         """The ends of a central interval for a new observation, shape (rows, 2)."""
-        rows = self._frame(self._new_rows(X))
+        rows = self._new_rows(X)
         if self.fit_ is None:
             return np.tile(self.predict(X)[:, None], 2)
         table = self.fit_.predict(rows, level, model=self.model, interval="observation")

@@ -53,7 +53,9 @@ def estimate(design: Design, standardised: Standardised, space: ModelSpace) -> E
     return by_steps(design, standardised, space)[0]
 
 
-def by_steps(design: Design, standardised: Standardised, space: ModelSpace) -> tuple[Estimate, list[int]]:
+def by_steps(
+    design: Design, standardised: Standardised, space: ModelSpace
+) -> tuple[Estimate, list[int]]:
     """The estimate from forward steps, and the terms that they took."""
     pilot, n = _Pilot(design, standardised, space), len(design.x)
     model: list[int] = []

@@ -238,5 +238,5 @@ def find_stages(design: Design, standardised: Standardised, N: float, space: Mod
     pilot, floors = _Pilot(design, standardised, N, space), np.zeros(space.n_free)
     if len(wide := np.flatnonzero(space.term_widths > 1)):
         reference = pilot.fit(frozenset())
-        floors[wide] = [pilot.floor(space.free_terms[j], reference) for j in wide]
+        floors[wide] = [pilot.floor(space.free_terms[j], reference) for j in wide.tolist()]
     return ordered(space, floors, int(design.response.trials.sum()), pilot)

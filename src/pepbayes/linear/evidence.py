@@ -92,7 +92,9 @@ class LinearEvidence(Evidence):
     def plain(self) -> RatioRoute:
         """The route for priors that depend on ranks and RSS ratios alone."""
         s, space, stages = self.statistics, self.space, self.stages
-        bayes_factor = partial(BayesFactor, n=s.n, k0=s.k0, candidates=len(space.whole.free_columns))
+        bayes_factor = partial(
+            BayesFactor, n=s.n, k0=s.k0, candidates=len(space.whole.free_columns)
+        )
         if stages is None or len(stages.priors) == 1:
             prior = stages.priors[0] if stages else self.prior
             return RatioRoute(bayes_factor(prior), Layout.of(s, space), s.least_rho)

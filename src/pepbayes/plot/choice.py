@@ -34,10 +34,11 @@ def chosen_terms(fit: Fit, top: int | None, terms: Sequence[str] | None = None) 
             raise OptionError("terms is empty. Name at least one, or leave it out.")
         return list(dict.fromkeys(find_terms(space.terms, terms)))
     order = np.lexsort((-fit.model_posterior.log_odds, -fit.model_posterior.inclusion))
-    free = [space.free[i] for i in order]
+    if top is not None:
+        check_count("top", top)
+    free = [space.free[i] for i in order[:top]]
     if top is None:
         return [*space.kept, *free]
-    check_count("top", top)
     return [*space.kept[: max(top // 2, top - len(free))], *free][:top]
 
 

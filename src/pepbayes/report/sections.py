@@ -18,8 +18,10 @@ from pepbayes.report.parts import Bullets, Cell, Paragraph, Part, Picture, Table
 from pepbayes.report.tables import rounded
 from pepbayes.results import summary
 from pepbayes.results.fit import Fit
+from pepbayes.space.terms import has_products
 
 _MODELS = 10
+_MOST_TERMS = 2000
 _MOST_COLUMNS = 200
 _WORTH_LISTING = 0.05  # of inclusion
 
@@ -29,8 +31,8 @@ def _probability(p: float) -> str:
 
 
 def terms(fit: Fit) -> list[Part]:
-    """Inclusion. Every term is listed, so that a reader can look up their own."""
-    order = chosen_terms(fit, None)
+    """Inclusion. Every term is listed, within reason, so that a reader can look up their own."""
+    order = chosen_terms(fit, _MOST_TERMS)
     first = chosen_terms(fit, TOP)
     rest = [j for j in order if j not in first]
     columns = _inclusion_columns(fit, first)
@@ -52,6 +54,10 @@ def terms(fit: Fit) -> list[Part]:
     ]
     if rest:
         caption = f"The other {count(len(rest), 'term')}"
+        if unlisted := len(fit.kept) + fit.analysis.space.n_free - len(order):
+            caption = (
+                f"The next {count(len(rest), 'term')}; {unlisted:,} less probable ones are left out"
+            )
         parts.append(TablePart(caption, _inclusion_columns(fit, rest), folded=True))
     return parts
 
@@ -80,7 +86,7 @@ def effects(fit: Fit, coefficients: pd.DataFrame) -> list[Part]:
         reading.append("A name ending in [T.level] compares that level with the one not listed.")
     if "ambiguous" in coefficients:
         reading.append("The parts of interactions are not centred here: see the notes.")
-    elif any(len(term.factors) > 1 for term in fit.analysis.space.terms):
+    elif has_products(fit.analysis.space.terms):
         centred = any(block.centres for block in fit.analysis.encoder.blocks)
         where = "is at its mean" if centred else "is 0, or at its first level"
         reading.append(

@@ -74,7 +74,9 @@ def coefficient_table(
     given_errors = np.where(posterior.mean_error + unseen != 0, np.nan, np.zeros((2, 1)))
     by_column = posterior.coefficients.tocsc()
     by_column.sort_indices()
-    for j in np.flatnonzero(np.diff(by_column.indptr)):
+    # A column in so few draws has the interval 0 to 0, with no error, and none given inclusion.
+    few = max(min(FEWEST_DRAWS, (by_column.shape[0] * (1 - level) / 2 - 3) / 4), 1)
+    for j in np.flatnonzero(np.diff(by_column.indptr) >= few):
         held = slice(*by_column.indptr[j : j + 2])
         values, draws = by_column.data[held], np.zeros(by_column.shape[0])
         draws[by_column.indices[held]] = values

@@ -15,19 +15,25 @@ from pepbayes.space.models import to_indicators
 if TYPE_CHECKING:
     import xarray
 
+_MOST_TERMS = 10_000  # of which all have a column
+
 
 def tables(analysis: Analysis, posterior: CoefficientPosterior) -> dict[str, pd.DataFrame]:
     """See `Fit.draws`."""
     space, index = analysis.space, pd.RangeIndex(len(posterior.models), name="draw")
-    included = np.ones((len(index), len(space.terms)), np.bool_)
-    included[:, space.not_estimable] = False
-    included[:, space.free] = to_indicators(posterior.models, np.arange(space.n_free))
     posterior, names = named(analysis.family, analysis.columns, posterior)
+    free, draws = np.arange(space.n_free), posterior.coefficients
+    terms, models = np.arange(len(space.terms)), posterior.models
+    if len(terms) > _MOST_TERMS:
+        free, columns = np.unique(models[models >= 0]), np.unique(draws.indices)
+        terms = np.union1d(space.kept, np.take(space.free, free)).astype(int)
+        draws, names = draws[:, columns], names[columns]
+    included = np.tile(np.isin(terms, space.kept), (len(index), 1))
+    included[:, terms.searchsorted(np.take(space.free, free))] = to_indicators(models, free)
+    term_names = pd.Index([space.terms[j].name for j in terms.tolist()], name="term")
     return {
-        "coefficients": pd.DataFrame(posterior.coefficients.toarray(), index, names, copy=False),
-        "included": pd.DataFrame(
-            included, index, pd.Index([t.name for t in space.terms], name="term")
-        ),
+        "coefficients": pd.DataFrame(draws.toarray(), index, names, copy=False),
+        "included": pd.DataFrame(included, index, term_names),
         "parameters": pd.DataFrame(posterior.parameters, index),
     }
 

@@ -33,7 +33,7 @@ from pepbayes.search.driver import within
 from pepbayes.search.evidence import Job
 from pepbayes.search.posterior import CoefficientPosterior, ModelPosterior
 from pepbayes.space.models import from_lists
-from pepbayes.space.terms import find_terms
+from pepbayes.space.terms import find_terms, has_products
 
 if TYPE_CHECKING:
     import xarray
@@ -130,7 +130,7 @@ class Fit(Selection):
         """
         check_number("level", level, below=1)
         posterior, space = self._posterior(model), self.analysis.space
-        if not center:
+        if not center and has_products(space.terms):
             change = to_raw_products(self.analysis.encoder.blocks)
             posterior = coefficients.transformed(posterior, change)
         family = self.analysis.family
@@ -351,7 +351,8 @@ class Fit(Selection):
     def draws(self, model: Model = "average") -> dict[str, pd.DataFrame]:
         """Posterior draws, one to a row: "coefficients", "included" and "parameters".
 
-        The parameters are sigma and g, or delta, as the prior has them.
+        The parameters are sigma and g, or delta, as the prior has them. Beyond 10,000 terms, the
+        tables leave out those that are in no draw.
         """
         return draws.tables(self.analysis, self._posterior(model))
 
@@ -397,7 +398,8 @@ class Fit(Selection):
     def without_rows(self) -> Fit:
         """A copy that holds no row of the data, with all that can be worked out beforehand.
 
-        Outside linear models, and for wide data, it has coefficients for the average, the best and the median model.
+        Outside linear models, and for wide data, it has coefficients for the average, the best and
+        the median model.
         """
         evidence = self.analysis.evidence.without_rows(
             self.model_posterior.models[:_MODELS_ESTIMATED]

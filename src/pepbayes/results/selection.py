@@ -257,7 +257,9 @@ class Selection:
     def median_model(self) -> list[str]:
         """The terms whose inclusion probability is above one half."""
         chosen, parents = self.model_posterior.inclusion > 0.5, self.analysis.space.parents
-        for j in np.flatnonzero(chosen):  # Monte Carlo error must not orphan an interaction
+        for j in np.flatnonzero(
+            chosen
+        ).tolist():  # Monte Carlo error must not orphan an interaction
             chosen[list(parents[j])] = True
         return self._names(np.flatnonzero(chosen))
 

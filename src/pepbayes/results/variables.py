@@ -15,6 +15,7 @@ from pepbayes.errors import DataError, OptionError, listing, suggestion
 from pepbayes.formula.factors import Factor
 from pepbayes.formula.parsing import variables_of
 from pepbayes.io.table import Column, Labels, Level, Rows, match_levels, normal_level, number_in
+from pepbayes.space.terms import Columns
 
 _FEW_VALUES = 5
 
@@ -93,6 +94,8 @@ class Variable:
 
 def terms_by_variable(analysis: Analysis) -> dict[str, list[int]]:
     """The positions of the terms that use each column of the data."""
+    if isinstance(analysis.space.terms, Columns):
+        return {name: [j] for j, name in enumerate(analysis.columns)}
     found: dict[str, list[int]] = {}
     for j, block in enumerate(analysis.encoder.blocks):
         for name in variables_of(factor.expression for factor in block.factors):

@@ -6,9 +6,9 @@ also yields the term's conditional inclusion probability, whose average is the R
 estimate.
 
 Where terms stand for each other, that probability is always near 0 or 1. So in a *group* of
-correlated terms a sweep replaces each of the model's terms by Gibbs sampling. Call the model, and the
-model less each of its terms in the group, the *bases*. With Z(B) = P(B) + sum_j P(B + j) over the
-group, a model B is among the bases with probability Z(B). So the sum over bases of
+correlated terms a sweep replaces each of the model's terms by Gibbs sampling. Call the model, and
+the model less each of its terms in the group, the *bases*. With Z(B) = P(B) + sum_j P(B + j) over
+the group, a model B is among the bases with probability Z(B). So the sum over bases of
 P(B + j) / Z(B) is an unbiased estimate of j's inclusion, and it hardly varies.
 
 An evidence supplies a *scorer*: a named tuple of arrays that stands at the empty model and has the

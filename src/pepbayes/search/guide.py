@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import partial
 
+from scipy import sparse
+
 from pepbayes.core.arrays import Floats
 from pepbayes.search import pilot_runs
 from pepbayes.search.evidence import Job
@@ -58,4 +60,5 @@ class AllTerms(Guide):
 
 def mean_inclusion(chains: list[Chain]) -> Floats:
     """Over chains of equal length."""
-    return sum(chain.inclusion.sum(axis=0) / chain.sizes.sum() for chain in chains) / len(chains)
+    total = sparse.vstack([chain.inclusion for chain in chains]).sum(axis=0)
+    return total / sum(chain.sizes.sum() for chain in chains)

@@ -1,4 +1,4 @@
-"""Pairs and groups of correlated terms, which chains swap directly since either can stand for the other."""
+"""Pairs and groups of correlated terms, which chains swap since one can stand for another."""
 
 from __future__ import annotations
 

@@ -71,7 +71,7 @@ def sample(
                 if (converged := precise and r_hat <= MOST_R_HAT) or length == last:
                     break
             if not settings.iterations:
-                last = min(last, length * max(2.0, (error / settings.precision) ** 2))
+                last = min(last, int(length * max(2.0, (error / settings.precision) ** 2)))
             progress.update(length / next(end for end in lengths if end >= last))
 
     iterations = done * settings.chains

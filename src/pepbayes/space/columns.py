@@ -39,7 +39,9 @@ class ColumnSpace(ModelSpace):
         self.free_terms, self._usable = terms.subset(self.free_columns), usable
         self.term_columns = LazyList(len(terms), self._columns_of)
         order = np.zeros(self.n_free, np.int64)
-        self.rules = self._rules(order + 1, order, terms.subset(np.flatnonzero(~kept)), usable[~kept])
+        self.rules = self._rules(
+            order + 1, order, terms.subset(np.flatnonzero(~kept)), usable[~kept]
+        )
 
     def _columns_of(self, term: int) -> range:
         return range(term, term + int(self._usable[term]))

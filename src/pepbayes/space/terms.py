@@ -18,7 +18,7 @@ class Term:
     name: str
     columns: range
     factors: frozenset[str]
-    joins: tuple["Term", ...] = ()  # in a test, the terms that it stands for
+    joins: Sequence["Term"] = ()  # in a test, the terms that it stands for
 
 
 class Columns(LazyList[Term]):
@@ -43,6 +43,11 @@ class Columns(LazyList[Term]):
 def names_of(terms: Sequence[Term]) -> list[str]:
     """The terms' names, without making each of a million terms."""
     return terms.names() if isinstance(terms, Columns) else [term.name for term in terms]
+
+
+def has_products(terms: Sequence[Term]) -> bool:
+    """Whether any is an interaction."""
+    return not isinstance(terms, Columns) and any(len(term.factors) > 1 for term in terms)
 
 
 def find_terms(terms: Sequence[Term], names: str | Sequence[str], kind: str = "term") -> list[int]:

@@ -22,7 +22,9 @@ def find(design: Design, space: ModelSpace) -> tuple[Dependencies, Survey]:
     with np.errstate(over="ignore", invalid="ignore"):
         survey = Survey.of(x, Reference(x[:, useful], row_weights(design)), sketched=True)
     if not (finite := np.isfinite(survey.sd)).all():
-        raise DataError(f"{design.columns[finite.argmin()]!r} has values too large to fit. Rescale it.")
+        raise DataError(
+            f"{design.columns[finite.argmin()]!r} has values too large to fit. Rescale it."
+        )
     dropped = np.setdiff1d(np.flatnonzero(survey.determined), useful).tolist()
     if len(dropped) + len(useful) == x.shape[1]:
         raise DataError("Every column is constant, or lies within the span of the kept ones.")

@@ -19,7 +19,7 @@ from pepbayes.wide.evidence import WideEvidence, Working
 
 
 class _Residuals(SufficientStatistics):
-    """Its factor is triangular only in the reference columns, and has a row for each of the data's."""
+    """Its factor is triangular only in the reference columns, and has all the data's rows."""
 
     full_rank = False
 

@@ -35,7 +35,9 @@ class Neighbours(NamedTuple):
             key = np.zeros(p, np.uint64)
             for direction in others:  # relative to the first, so that x and -x are alike
                 key += key + (signs[direction] ^ signs[first])
-            orders.append((np.sort(key << _SIGNS | orders[0].astype(np.uint64)) % 2**_SIGNS).astype(int))
+            orders.append(
+                (np.sort(key << _SIGNS | orders[0].astype(np.uint64)) % 2**_SIGNS).astype(int)
+            )
         codes = [np.minimum(o[1:], o[:-1]) * p + np.maximum(o[1:], o[:-1]) for o in orders]
         code = np.sort(np.concatenate(codes))
         code, found = code[np.diff(code, prepend=-1) > 0], []
@@ -48,11 +50,15 @@ class Neighbours(NamedTuple):
 
     def strongest(self, with_residual: Floats, count: int) -> Ints:
         """The columns of the pairs whose differences are most correlated with a residual."""
-        difference = with_residual[self.first] - np.sign(self.correlation) * with_residual[self.second]
+        difference = (
+            with_residual[self.first] - np.sign(self.correlation) * with_residual[self.second]
+        )
         best = largest(difference**2 / np.maximum(1 - np.abs(self.correlation), 1e-6), count)
         return np.union1d(self.first[best], self.second[best])
 
 
 def largest(values: Floats, count: int) -> Ints:
     """The positions of the largest values, in no order."""
-    return np.argpartition(-values, count)[:count] if count < len(values) else np.arange(len(values))
+    return (
+        np.argpartition(-values, count)[:count] if count < len(values) else np.arange(len(values))
+    )

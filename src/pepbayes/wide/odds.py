@@ -43,15 +43,21 @@ def rough_odds(evidence: WideEvidence, models: Sequence[Ints]) -> Odds:
     for part in gains(evidence.x, working.reference, working.length, working.y, held):
         own, k = part.columns, min(len(held[part.model]), space.n_free - 1)
         sizes = np.append(np.full(len(part.own) - 1, max(k - 1, 0)), k)
-        charge = intercept + urn[0, sizes + 1] - urn[0, sizes] + urn[1, -sizes - 2] - urn[1, -sizes - 1]
+        charge = (
+            intercept + urn[0, sizes + 1] - urn[0, sizes] + urn[1, -sizes - 2] - urn[1, -sizes - 1]
+        )
         # Against the base and the model together, since either may be the better.
-        against = np.logaddexp(0, slope * part.own + charge + np.append(own_prior[held[part.model]], -np.inf))
+        against = np.logaddexp(
+            0, slope * part.own + charge + np.append(own_prior[held[part.model]], -np.inf)
+        )
         against[-1] = 0.0 if k < space.rules.max_size else np.inf
         log_odds = slope * part.added + (charge - against).astype(np.float32)[:, None]
         added = log_odds[-1] + own_prior[own]
         swapped = log_odds[:-1].max(axis=0, initial=-np.inf) + own_prior[own]
         entering[own] = np.maximum(entering[own], added)
-        standing_in[own] = np.maximum(standing_in[own], np.where(swapped > added + 1, swapped, -np.inf))
+        standing_in[own] = np.maximum(
+            standing_in[own], np.where(swapped > added + 1, swapped, -np.inf)
+        )
         inclusion[own] += _chance(np.maximum(added, swapped)) / len(models)
         if part.model == 0:
             with_residual[own] = part.with_residual

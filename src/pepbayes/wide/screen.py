@@ -60,11 +60,11 @@ class Survey(NamedTuple):
             rest[own] = squares - along.sum(axis=0)
             sketch[own] = (products[k0:] / np.sqrt((products[k0:] ** 2).sum(axis=0) + 1e-30)).T
         doubtful = np.flatnonzero(rest < _DOUBTFUL * total)
-        for own in np.array_split(doubtful, 1 + len(doubtful) * len(x) // _CELLS_A_BLOCK):
-            columns = x[:, own]
+        for some in np.array_split(doubtful, 1 + len(doubtful) * len(x) // _CELLS_A_BLOCK):
+            columns = x[:, some]
             _, along, residuals = reference.split(columns - columns[:1])
-            rest[own] = (residuals**2).sum(axis=0)
-            about_mean[own] = rest[own] + (along[1:] ** 2).sum(axis=0)
+            rest[some] = (residuals**2).sum(axis=0)
+            about_mean[some] = rest[some] + (along[1:] ** 2).sum(axis=0)
         length = np.sqrt(np.where(rest > LEAST_PIVOT * about_mean, rest, np.inf))
         return Survey(np.sqrt(about_mean / weights.sum()), length, sketch)
 
@@ -86,27 +86,44 @@ class Gains(NamedTuple):
     with_residual: Floats  # each column's correlation with the model's residual
 
 
+class _Fit(NamedTuple):
+    """One model in single precision. Its columns and y have length 1."""
+
+    own: Ints  # its columns' places in a cross-product matrix, of which y has the last
+    inverse: Floats
+    beta: Floats
+    # By base: dropping a column gives back one direction, along which y has the part t.
+    directions: Floats
+    t: Floats
+    rho: Floats
+
+    @staticmethod
+    def of(gram: Floats, own: Ints) -> _Fit:
+        inverse = np.linalg.inv(gram[np.ix_(own, own)] + 1e-6 * np.eye(len(own)))
+        beta, root = inverse @ gram[own, -1], np.sqrt(np.diag(inverse))
+        directions = np.vstack([inverse / root[:, None], np.zeros(len(own))])
+        t = np.append(beta / root, 0)[:, None]
+        rho = max(1 - beta @ gram[own, -1], 1e-12) + t**2
+        return _Fit(own, *(part.astype(np.float32) for part in (inverse, beta, directions, t, rho)))
+
+    def gains(self, cross: Floats, df: int) -> tuple[Floats, Floats, Floats]:
+        """The last three fields of `Gains`, from other columns' cross-products."""
+        with_own, rho = cross[self.own], self.rho
+        left = np.maximum(1 - (with_own * (self.inverse @ with_own)).sum(axis=0), _LEAST_RESIDUAL)
+        with_y, along = cross[-1] - self.beta @ with_own, self.directions @ with_own
+        share = (with_y + along * self.t) ** 2 / ((left + along**2) * rho)
+        added = -df / 2 * np.log1p(-np.minimum(share, 1 - 1e-6))
+        return added, df / 2 * np.log(rho[:, 0] / rho[-1]), with_y / np.sqrt(rho[-1])
+
+
 def gains(
     x: Matrix, reference: Reference, length: Floats, y: Floats, models: Sequence[Ints]
 ) -> Iterator[Gains]:
     """In one pass for all the models, which are lists of columns."""
-    held, half_df = np.unique(np.concatenate(models)), (len(x) - len(reference.r)) / 2
+    held = np.unique(np.concatenate(models))
     unit = reference.unit_residuals(np.column_stack([x[:, held], y]))
-    gram, fits = unit.T @ unit, []
-    for own in (np.searchsorted(held, model) for model in models):
-        inverse = np.linalg.inv(gram[np.ix_(own, own)] + 1e-6 * np.eye(len(own)))
-        beta = inverse @ gram[own, -1]
-        rho, root = max(1 - beta @ gram[own, -1], 1e-12), np.sqrt(np.diag(inverse))
-        # Dropping a column gives back one direction, along which y has the part t.
-        t = np.append(beta / root, 0)[:, None]
-        parts = inverse, beta, np.vstack([inverse / root[:, None], np.zeros(len(own))]), t, rho + t**2
-        fits.append((own, *(part.astype(np.float32) for part in parts)))
+    fits = [_Fit.of(unit.T @ unit, held.searchsorted(model)) for model in models]
     for columns, products, _ in x.products(reference.root * unit):
         cross = (products / length[columns]).astype(np.float32)
-        for number, (own, inverse, beta, directions, t, rho) in enumerate(fits):
-            left = np.maximum(1 - (cross[own] * (inverse @ cross[own])).sum(axis=0), _LEAST_RESIDUAL)
-            with_y, along = cross[-1] - beta @ cross[own], directions @ cross[own]
-            share = (with_y + along * t) ** 2 / ((left + along**2) * rho)
-            added = -half_df * np.log1p(-np.minimum(share, 1 - 1e-6))
-            own_gain = half_df * np.log(rho[:, 0] / rho[-1])
-            yield Gains(columns, number, added, own_gain, with_y / np.sqrt(rho[-1]))
+        for number, fit in enumerate(fits):
+            yield Gains(columns, number, *fit.gains(cross, len(x) - len(reference.r)))

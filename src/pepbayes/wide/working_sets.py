@@ -72,13 +72,14 @@ class WorkingSets(Guide):
             before = modes.best
             odds = rough_odds(evidence, [_union(before)])
             promising = largest(odds.log_odds, _PILOT_SET)
-            found = space.free_columns.searchsorted(neighbours.strongest(odds.with_residual, _PILOT_PAIRS))
-            # Those of the first pass stay, as they may rival the terms that entered since.
-            first = found if not pilots else first
-            paired = _union(first, found).clip(0, space.n_free - 1)
+            found = neighbours.strongest(odds.with_residual, _PILOT_PAIRS)
+            # Earlier pairs stay, as they may rival the terms that have entered since.
+            paired = _union(paired, np.flatnonzero(np.isin(space.free_columns, found)))
             run_from([sorted(before)])
             if not modes.improved_on(before):
-                pilot_runs.challenge(modes, self._rivals(odds, _union(paired, *modes.leading())), run_from)
+                pilot_runs.challenge(
+                    modes, self._rivals(odds, _union(paired, *modes.leading())), run_from
+                )
             if not modes.improved_on(before):
                 break
         self._need = odds.need
@@ -87,7 +88,9 @@ class WorkingSets(Guide):
     def _rivals(self, odds: Odds, held: Ints) -> Callable[[Ints], list[list[int]]]:
         """Stepwise searches among all the terms if they can be afforded, or else the best."""
         evidence, p = self._evidence, self._space.n_free
-        terms = _union(held, largest(odds.log_odds, p if p <= stepwise.MOST_COLUMNS else _PILOT_SET))
+        terms = _union(
+            held, largest(odds.log_odds, p if p <= stepwise.MOST_COLUMNS else _PILOT_SET)
+        )
         y, reference, _ = odds.working
         columns = np.column_stack([evidence.x[:, self._space.free_columns[terms]], y])
         space = evidence.subspace(terms, len(terms))
@@ -95,7 +98,9 @@ class WorkingSets(Guide):
         search = stepwise.Stepwise(reference.unit_residuals(columns), space, most)
 
         def rivals(model: Ints) -> list[list[int]]:
-            return [terms[own].tolist() for own in search.rivals(np.isin(terms, model).nonzero()[0])]
+            return [
+                terms[own].tolist() for own in search.rivals(np.isin(terms, model).nonzero()[0])
+            ]
 
         return rivals
 
@@ -152,7 +157,9 @@ def _run_within(evidence: WideEvidence, within: _Set, task: Task) -> Chain:
     moves = Moves(correlated_pairs(*columns), lists.among(within.jumps, terms))
     if within.inclusion is not None:
         moves = moves._replace(groups=correlated_groups(*columns, within.inclusion))
-    chain = run_leg(sampler, space.rules, moves, task._replace(start=terms.searchsorted(task.start)))
+    chain = run_leg(
+        sampler, space.rules, moves, task._replace(start=terms.searchsorted(task.start))
+    )
     boost = np.append(np.broadcast_to(within.log_boost, len(terms)), 0)
     null = some.score(lists.from_lists([[]]))[0]
     found = chain.inclusion

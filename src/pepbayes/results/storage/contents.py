@@ -17,12 +17,10 @@ from scipy import sparse
 
 from pepbayes import __version__, priors
 from pepbayes.analysis import Analysis, likelihood_evidence, wide_evidence
-from pepbayes.core.matrix import Matrix
-from pepbayes.design.matrix import MatrixEncoder, Named
-from pepbayes.space.columns import kind_of_space
-from pepbayes.wide.evidence import WideEvidence
 from pepbayes.core.checks import to_text
+from pepbayes.core.matrix import Matrix
 from pepbayes.design import Design, Encoder
+from pepbayes.design.matrix import MatrixEncoder, Named
 from pepbayes.errors import OptionError
 from pepbayes.families.base import Response
 from pepbayes.linear.bayes_factor import uses_training_rows
@@ -35,9 +33,11 @@ from pepbayes.search.evidence import Evidence
 from pepbayes.search.posterior import CoefficientPosterior, ModelPosterior
 from pepbayes.search.support import Mixture, Support, Trace
 from pepbayes.space import model_priors
+from pepbayes.space.columns import kind_of_space
 from pepbayes.space.model_space import Aliasing, ModelSpace
 from pepbayes.space.stages import Stages
 from pepbayes.space.terms import Columns, Term
+from pepbayes.wide.evidence import WideEvidence
 
 FORMAT = "pepbayes fit"
 FORMAT_VERSION = 2
@@ -150,7 +150,9 @@ def _terms_to_json(analysis: Analysis) -> dict[str, Any]:
     return {"columns": analysis.columns, "terms": terms, "free": analysis.space.free}
 
 
-def _terms_from_json(document: dict[str, Any], encoder: Encoder) -> tuple[Sequence[Term], tuple[str, ...]]:
+def _terms_from_json(
+    document: dict[str, Any], encoder: Encoder
+) -> tuple[Sequence[Term], tuple[str, ...]]:
     if isinstance(encoder, MatrixEncoder):
         return Columns(encoder.names), encoder.names
     edges = [0, *accumulate(term["width"] for term in document["terms"])]
@@ -305,9 +307,7 @@ def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
         require(x.shape == (n, len(columns)) and len(index) == n)
         require(all(rows[name].shape == (n,) for name in _RESPONSE))
         response = Response(**{name: rows[name] for name in _RESPONSE})
-        design = Design(
-            family, x, response, rows["rows"], index, terms, columns, encoder, notes
-        )
+        design = Design(family, x, response, rows["rows"], index, terms, columns, encoder, notes)
     stages, summary = _stages(document["stages"], space), groups.get("summary", {})
     evidence: Evidence
     if "factor" in summary:
@@ -330,7 +330,9 @@ def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
     else:
         from pepbayes.likelihood.saved import WithoutRows
 
-        estimates = summary["estimates"] if "estimates" in summary else _sparse(summary, len(columns))
+        estimates = (
+            summary["estimates"] if "estimates" in summary else _sparse(summary, len(columns))
+        )
         evidence = WithoutRows(family, space, stages, estimates)
     relations = _sparse(groups["relations"], 1 + len(columns))
     described = encoder, columns, groups["columns"]["sd"], relations
