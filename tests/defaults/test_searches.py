@@ -80,3 +80,19 @@ def test_order_and_baselines_change_nothing(formula, family):
     np.testing.assert_allclose(np.sort(first.inclusion), np.sort(second.inclusion), atol=1e-6)
     if family == "gaussian":
         np.testing.assert_allclose(first.predict()["mean"], second.predict()["mean"], atol=1e-6)
+
+
+def test_what_the_tree_skips_behind_strong_factors_is_negligible(monkeypatch):
+    random = np.random.default_rng(0)
+    data = {f"x{j}": random.normal(size=120) for j in range(14)}
+    data["y"] = data["x0"] + random.normal(size=120)
+    for name, levels, sd in (("f", 4, 0), ("g", 6, 1), ("h", 10, 3)):
+        level = random.permutation(120) % levels
+        data[name] = level.astype(str).astype(object) + name
+        data["y"] += random.normal(0, sd, levels)[level]
+    walked = pb.select("y ~ .", data, method="enumerate")
+    assert walked.details["share_skipped"] > 0.5
+    monkeypatch.setattr("pepbayes.linear.evidence.LinearEvidence.shortcut", None)
+    listed = pb.select("y ~ .", data, method="enumerate")
+    np.testing.assert_allclose(walked.inclusion, listed.inclusion, atol=2e-8)
+    np.testing.assert_allclose(walked.models(1000).log_bf, listed.models(1000).log_bf, atol=1e-7)

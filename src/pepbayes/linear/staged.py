@@ -174,6 +174,16 @@ def staged_log_bf(t: StagedTable, ranks: Ints, falls: Floats, rho: float, scratc
     return total - t.half_df * log_rho
 
 
+@compiled(inline="never")
+def log_factor_at(t: StagedTable, row: int, x: float) -> float:
+    """log L(x), for one row."""
+    piece, place = locate(t.pieces, row, max(math.log(max(x, 1e-300)), _LOG_LEAST_X))
+    value = 0.0
+    for power in range(DEGREE, -1, -1):
+        value = value * place + t.pieces.coefficients[piece, power, 0]
+    return value
+
+
 def log_bayes_factors(table: StagedTable, ranks: Ints, falls: Floats, rho: Floats) -> Floats:
     """One model to a row."""
     out = np.empty(len(rho))
