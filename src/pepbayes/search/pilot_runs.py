@@ -117,7 +117,7 @@ def explore(
 def tasks(starts: Sequence[Sequence[int]], done: int, sweeps: int, job: Job) -> list[Task]:
     """For pilot runs from these models, after `done` others."""
     return [
-        Task((job.settings.seed, number, 0), np.array(start, int), sweeps, sweeps // 4)
+        Task((job.settings.seed, number, 0), np.array(start, int), sweeps, sweeps // 4, draws=sweeps)
         for number, start in enumerate(starts, done)
     ]
 
@@ -143,15 +143,16 @@ def challenge(
 def leaders(pilots: list[Chain], count: int) -> list[Chain]:
     """The runs whose ends start the chains: the best, and those not far behind that differ most.
 
-    A broad mode holds more than its height shows, so a run's entropy counts too.
+    The log of a mode's mass is the mean log posterior in it plus its entropy, which is taken here
+    as that of independent terms.
     """
     rows = sparse.vstack([pilot.inclusion / pilot.sizes.sum() for pilot in pilots], "csr")
     inclusion = rows[:, np.unique(rows.indices)].toarray().clip(0, 1)
     entropy = (entr(inclusion) + entr(1 - inclusion)).sum(axis=1)
-    typical = np.array([pilot.log_posterior.mean() for pilot in pilots]) + entropy
-    height = np.array([pilot.best_log_posterior[0] for pilot in pilots])
-    fit = np.flatnonzero((height >= height.max() - LOST) | (typical >= typical.max()))
-    chosen, distance = [int(height.argmax())], np.full(len(fit), np.inf)
+    late = [pilot.log_posterior[len(pilot.log_posterior) // 2 :].mean() for pilot in pilots]
+    log_mass = np.array(late) + entropy
+    fit = np.flatnonzero(log_mass >= log_mass.max() - LOST)
+    chosen, distance = [int(log_mass.argmax())], np.full(len(fit), np.inf)
     while len(chosen) < min(count, len(fit)):
         distance = np.minimum(distance, np.abs(inclusion[fit] - inclusion[chosen[-1]]).sum(axis=1))
         chosen.append(fit[distance.argmax()])
