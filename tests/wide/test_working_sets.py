@@ -32,7 +32,7 @@ def as_wide(monkeypatch):
 
 def assert_agree(fit, exact):
     assert isinstance(fit.analysis.evidence, WideEvidence)
-    assert (abs(fit.inclusion - exact.inclusion) <= 4.5 * fit.inclusion_error).all()
+    assert (abs(fit.inclusion - exact.inclusion) / fit.inclusion_error.clip(1e-12)).max() <= 4.5
     sizes = fit.model_size
     assert (abs(sizes["prob"] - exact.model_size["prob"]) <= 4.5 * sizes["error"]).all()
     assert fit.models(1)["log_bf"][0] == pytest.approx(exact.models(1)["log_bf"][0], abs=1e-5)
@@ -76,8 +76,12 @@ def test_other_families_against_enumeration(kind, monkeypatch):
         as_wide(patch)
         fit = pb.select(formula, data, method="mcmc", iterations=1024, **options)
     given = {"dispersion": fit.dispersion} if fit.dispersion else {}
-    assert_agree(fit, pb.select(formula, data, method="enumerate", **options | given))
-    assert fit.coefficients().loc["a", "mean"] == pytest.approx(0.6, abs=0.4)
+    exact = pb.select(formula, data, method="enumerate", **options | given)
+    assert_agree(fit, exact)
+    ours, theirs = (each.coefficients().loc["a"] for each in (fit, exact))
+    assert abs(ours["mean"] - theirs["mean"]) < 4.5 * np.hypot(
+        ours["mean_error"], theirs["mean_error"]
+    )
 
 
 @pytest.fixture(scope="module")
@@ -145,4 +149,6 @@ def test_a_weak_effect_beside_a_strong_one_in_counts():
     x = random.normal(size=(300, 3000))
     y = random.poisson(np.exp(1.5 * x[:, 0] + 0.2 * x[:, 1234] + 0.5))
     fit = pb.select_matrix(x, y, "poisson", iterations=128)
-    assert (fit.median_model, fit.dispersion) == (["x0", "x1234"], 0)
+    assert fit.median_model == ["x0", "x1234"]
+    known = pb.select_matrix(x[:, [0, 1234]], y, "poisson")
+    assert fit.dispersion == pytest.approx(known.dispersion)

@@ -17,8 +17,8 @@ _CELLS_A_RESULT = 2**21
 class Matrix:
     """An array of numbers or a sparse matrix, or some `rows` of one.
 
-    As with an array of doubles, `x[rows]` takes rows, `x[rows, columns]` a block, and `x @ b`
-    multiplies. Two lists of positions always mean all their combinations.
+    `x[rows]` and `x[rows, columns]` give copies in doubles, and `x @ b` multiplies. Two
+    lists of positions always mean all their combinations.
     """
 
     def __init__(self, values: Any, rows: Ints | None = None) -> None:
@@ -41,18 +41,22 @@ class Matrix:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, tuple):
-            rows, columns = key
-            if isinstance(columns, int | np.integer):
-                return self[rows, [columns]][:, 0]
-            some = self[rows if isinstance(rows, slice) else np.ravel(rows)]
-            return some._columns(columns if isinstance(columns, slice) else np.ravel(columns))
+    def __getitem__(self, key: Any) -> Floats:
+        rows, columns = key if isinstance(key, tuple) else (key, slice(None))
+        if isinstance(columns, int | np.integer):
+            return self[rows, [columns]][..., 0]
+        if isinstance(rows, int | np.integer):
+            return self[[rows], columns][0]
+        rows, columns = (at if isinstance(at, slice) else np.ravel(at) for at in (rows, columns))
+        return self.take(rows)._columns(columns)
+
+    def take(self, rows: Any) -> Matrix:
+        """Some rows, with no copy unless it is sparse."""
         if self._rows is not None:
-            return Matrix(self._values, self._rows[key])
-        if isinstance(key, slice):
-            return self if key == slice(None) else Matrix(self._values[key])
-        return Matrix(self._values, np.arange(len(self))[key])
+            return Matrix(self._values, self._rows[rows])
+        if isinstance(rows, slice):
+            return self if rows == slice(None) else Matrix(self._values[rows])
+        return Matrix(self._values, np.arange(len(self))[rows])
 
     def _columns(self, columns: Any) -> Floats:
         if sparse.issparse(self._values):

@@ -44,10 +44,10 @@ class WithoutRows(Evidence):
 
     def estimates(self, models: Models) -> Floats:
         """`models` must be the best ones, in their order."""
-        if len(models) > len(self._estimates):
+        if len(models) > self._estimates.shape[0]:
             raise DataError(
                 f"This fit was saved without its rows, so it has the estimates of only its "
-                f"{len(self._estimates):,} best models. For more, save it with rows=True."
+                f"{self._estimates.shape[0]:,} best models. For more, save it with rows=True."
             )
         some = self._estimates[: len(models)]
         return some.toarray() if sparse.issparse(some) else some

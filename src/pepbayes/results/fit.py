@@ -17,6 +17,7 @@ from pepbayes.analysis import Analysis, unanchored_parents
 from pepbayes.core.arrays import Floats
 from pepbayes.core.checks import check_choice, check_count, check_number
 from pepbayes.core.files import check_writable
+from pepbayes.core.matrix import Matrix
 from pepbayes.core.parallel import Workers
 from pepbayes.core.progress import announce_compilation
 from pepbayes.design import NewRows
@@ -346,7 +347,8 @@ class Fit(Selection):
         # Under frequencies a row is there once for each case, and is predicted once.
         once = slice(None) if response else np.diff(design.rows, prepend=-1) > 0
         index = design.index[once]
-        return NewRows(design.x[once], design.response[once], index, np.ones(len(index), np.bool_))
+        x: Any = design.x.take(once) if isinstance(design.x, Matrix) else design.x[once]
+        return NewRows(x, design.response[once], index, np.ones(len(index), np.bool_))
 
     def draws(self, model: Model = "average") -> dict[str, pd.DataFrame]:
         """Posterior draws, one to a row: "coefficients", "included" and "parameters".

@@ -69,6 +69,7 @@ def predict(
     # Every row gets the same noise, so its interval does not depend on the rows beside it.
     count = len(posterior.thinned(len(posterior.models)).models)
     others = posterior.parameters | {"uniform": (random.permutation(count) + 0.5) / count}
+    exact = _mean_predictor(posterior, rows.x)
     for block, eta in posterior.linear_predictors(rows.x, rows.usable):
         response = rows.response[block, None]
         rate = eta + response.offset if scale == "link" else family.rate(eta, response)
@@ -77,7 +78,7 @@ def predict(
             draws = mean_rates(family, posterior, eta, response, logged)
         mean, error = draws.mean(axis=1), batch_error(run_means(draws))
         if scale == "link" or (family.least_squares and not logged):  # the exact means give it
-            mean = _mean_predictor(posterior, rows.x[block]) + response.offset[:, 0]
+            mean = exact[block] + response.offset[:, 0]
             error *= posterior.mean_error.any()
         if observation:
             lower, upper, end_error = family.observation_interval(rate, response, level, others)

@@ -117,7 +117,9 @@ def explore(
 def tasks(starts: Sequence[Sequence[int]], done: int, sweeps: int, job: Job) -> list[Task]:
     """For pilot runs from these models, after `done` others."""
     return [
-        Task((job.settings.seed, number, 0), np.array(start, int), sweeps, sweeps // 4, draws=sweeps)
+        Task(
+            (job.settings.seed, number, 0), np.array(start, int), sweeps, sweeps // 4, draws=sweeps
+        )
         for number, start in enumerate(starts, done)
     ]
 

@@ -127,6 +127,9 @@ class WorkingSets(Guide):
         ends = [_union(modes.best), *(chain.end for chain in chains[: _MODELS_A_PASS - 1])]
         odds = rough_odds(self._evidence, ends)
         self._need = np.maximum(self._need, odds.need)
+        # Batches understate the error of a term that happened to be drawn less than its due.
+        drawn = self._chance * self.batches * len(chains)
+        error = np.maximum(error, odds.inclusion * np.sqrt((1 - self._chance) / drawn).clip(0, 1))
         seldom = (self._chance < _SELDOM) & (inclusion < _NEGLIGIBLE)
         rough = odds.inclusion[seldom] + 1e-300
         inclusion[seldom] = rough * inclusion[seldom].sum() / rough.sum().clip(1e-300)
