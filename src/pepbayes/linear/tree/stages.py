@@ -27,7 +27,7 @@ _FEWEST_TERMS_BELOW = 6  # for the tighter bound to repay its cost
 
 
 class StagePath(NamedTuple):
-    """Entry d of `rank` and of the arrays after it, up to `slack`, describes the path down to depth d."""
+    """Entry d of each array from `rank` to `slack` describes the path down to depth d."""
 
     table: StagedTable
     stage: Ints  # of the term at each depth
