@@ -13,6 +13,7 @@ from scipy import sparse
 
 from pepbayes import __version__, priors
 from pepbayes.core.arrays import Floats
+from pepbayes.core.text import Remark
 from pepbayes.design import Design, Encoder
 from pepbayes.errors import DataError, OptionError, listing
 from pepbayes.families.base import Family
@@ -219,7 +220,7 @@ def _notes_on_stages(space: ModelSpace, stages: Stages | None) -> list[str]:
     if not (stages and stages.first):
         return []
     names = listing([space.free_terms[j].name for j in stages.first])
-    return [f"Terms beyond doubt, with any that they cover, were judged first: {names}."]
+    return [Remark(f"Terms beyond doubt, with any that they cover, were judged first: {names}.")]
 
 
 def unanchored_parents(space: ModelSpace) -> list[str]:
@@ -243,7 +244,7 @@ def _notes_on_space(space: ModelSpace, n: int, prior: Prior, keep: Sequence[int]
         )
     if parents := [space.terms[j].name for j in space.kept if j not in keep]:
         notes.append(
-            f"Also kept in every model, as parts of a kept interaction: {listing(parents)}."
+            Remark(f"Also kept in every model, as parts of a kept interaction: {listing(parents)}.")
         )
     if parents := unanchored_parents(space):
         notes.append(

@@ -84,7 +84,7 @@ class Space:
     """beta-binomial, uniform or bernoulli, with any options as in 'bernoulli(0.2, max_size=8)'."""
 
     keep: Terms | None = None
-    """Terms that are in every model. In a command, repeat the option for each."""
+    """Terms that are in every model. Repeat the option, or put commas between them."""
 
     heredity: bool = True
     """Whether an interaction enters only with the terms that it contains."""

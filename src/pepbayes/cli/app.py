@@ -9,7 +9,7 @@ from cyclopts import App, CycloptsError, Parameter
 from cyclopts.exceptions import UnusedCliTokensError
 
 from pepbayes import __version__
-from pepbayes.cli import compare, demo, nested, plan, predict, select
+from pepbayes.cli import compare, demo, effects, nested, plan, predict, select
 from pepbayes.errors import OptionError, listing
 
 COMMANDS: dict[str, Callable[..., None]] = {
@@ -17,6 +17,8 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "test": nested.nested_test,
     "compare": compare.compare,
     "predict": predict.predict,
+    "effects": effects.effects,
+    "means": effects.means,
     "plan": plan.plan,
     "demo": demo.demo,
 }

@@ -1,6 +1,5 @@
 """`pepbayes compare`."""
 
-import re
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -11,8 +10,6 @@ from pepbayes.cli.cluster import connect
 from pepbayes.cli.options import MODEL, Reading
 from pepbayes.cli.output import check_outputs, show, show_json
 from pepbayes.options import Model, Search, Space
-
-_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^(]*\))")
 
 
 def compare(
@@ -41,12 +38,13 @@ def compare(
             of those that the family has.
     """
     from pepbayes.cli import tables
+    from pepbayes.core.text import split_list
     from pepbayes.results.selection import json_ready
 
     options.check_one_format(json, format)
     check_outputs([output], [file])
     tables.check_endings([output])
-    priors = prior and [name for given in prior for name in _COMMA_OUTSIDE_BRACKETS.split(given)]
+    priors = prior and [name for given in prior for name in split_list(given)]
     with connect(scheduler) as executor:
         table = pb.compare_priors(
             formula,

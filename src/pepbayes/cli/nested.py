@@ -1,5 +1,6 @@
 """`pepbayes test`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -7,7 +8,7 @@ from cyclopts import Parameter
 import pepbayes as pb
 from pepbayes.cli import options
 from pepbayes.cli.options import MODEL, OUTPUT, Reading
-from pepbayes.cli.output import show, show_json
+from pepbayes.cli.output import check_outputs, show, show_json
 from pepbayes.core.checks import check_number
 from pepbayes.options import Coefficients, Hypothesis, Model, Seed
 
@@ -23,6 +24,7 @@ def nested_test(
     hypothesis: Annotated[Hypothesis, Parameter(name="*", group=MODEL)] = Hypothesis(),
     seed: options.SeedFlags = Seed(),
     level: Annotated[float, Parameter(group=OUTPUT)] = 0.95,
+    report: Annotated[Path | None, Parameter(group=OUTPUT)] = None,
     json: options.Json = False,
     quiet: options.Quiet = False,
     reading: Reading = Reading(),
@@ -34,7 +36,9 @@ def nested_test(
         full: The larger model, in quotes: "y ~ a + b".
         reduced: The smaller model: "y ~ a", "y ~ 1", or "y ~ 0" for a one-sample or paired test.
         level: The probability of the estimates' intervals.
+        report: Write a self-contained HTML report, with 95% intervals, to this file.
     """
+    check_outputs([report], [file])
     check_number("--level", level, below=1)
     data = reading.read(file, options.needed_columns(model, full, reduced))
     keywords = options.keywords(model, prior, hypothesis, seed)
@@ -43,3 +47,5 @@ def nested_test(
         show_json(result.to_dict(level))
     else:
         show(result.summary(level))
+    if report:
+        pb.write_report(result, report)

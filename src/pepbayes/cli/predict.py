@@ -28,7 +28,7 @@ def predict(
     term: Annotated[list[str] | None, _PREDICTION] = None,
     interval: Annotated[Literal["mean", "observation"], _PREDICTION] = "mean",
     level: Annotated[float, _PREDICTION] = 0.95,
-    scale: Annotated[Literal["response", "rate", "link"], _PREDICTION] = "response",
+    scale: Annotated[Literal["response", "rate", "link", "original"], _PREDICTION] = "response",
     weights: Annotated[str | None, _PREDICTION] = None,
     trials: Annotated[str | None, _PREDICTION] = None,
     time: Annotated[list[float] | None, _PREDICTION] = None,
@@ -53,7 +53,8 @@ def predict(
         interval: For the mean response, or for a new observation.
         level: The probability of the interval.
         scale: response is a probability times the trials, or a rate times the exposure; rate is for
-            one trial or unit of exposure; link is the linear predictor.
+            one trial or unit of exposure; link is the linear predictor; original is y, if the
+            response is log(y).
         weights: The precision weights of new observations: a column, or one number for all.
         trials: The rows' trials, in a binomial fit: a column, or one number for all.
         time: Predict survival to this time; by default to the quartiles of the event times. Repeat

@@ -17,6 +17,8 @@ from pepbayes.errors import DataError, OptionError
 from pepbayes.options import MOST_MODELS, Coefficients, Model, Settings, Space
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from pepbayes.results.fit import Fit
 
 
@@ -24,13 +26,19 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Results:
     coefficients: bool = False
-    """Also give the coefficients, averaged over models."""
+    """Also give the coefficients, averaged over models, with any odds or rate ratios."""
 
     center: Annotated[bool, Parameter(negative="--no-center")] = True
     """Centre the parts of interactions. If not, they are raw products, as in lm."""
 
     level: float = 0.95
     """The probability of their intervals."""
+
+    if_included: bool = False
+    """Add to the coefficients their values in the models that hold them."""
+
+    errors: bool = False
+    """Add to the coefficients their Monte Carlo errors."""
 
     terms: int = 50
     """How many of the most probable terms to list."""
@@ -50,6 +58,9 @@ class Results:
     report: Path | None = None
     """Write a self-contained HTML report to this file."""
 
+    exposure: str | None = None
+    """The variable whose effect leads the report; by default the kept ones."""
+
     export_inclusion: Path | None = None
     """Write the inclusion probabilities to a .csv, .tsv, .md or .tex file."""
 
@@ -67,6 +78,11 @@ class Results:
     def need_average(self) -> bool:
         return any([self.coefficients, self.save, self.report, self.export_coefficients])
 
+    def table(self, fit: "Fit") -> "pd.DataFrame":
+        """The coefficients, as asked for."""
+        more = {"center": self.center, "if_included": self.if_included, "errors": self.errors}
+        return fit.coefficient_table(self.level, **more)
+
     def check(self) -> None:
         """Refuse now what would otherwise fail after the search."""
         from pepbayes.cli.tables import check_endings
@@ -74,6 +90,12 @@ class Results:
         options.check_one_format(self.json, self.format)
         if self.save_rows and not self.save:
             raise OptionError("--save-rows needs --save.")
+        if self.exposure and not self.report:
+            raise OptionError("--exposure needs --report.")
+        if (self.errors or self.if_included) and not (
+            self.coefficients or self.export_coefficients
+        ):
+            raise OptionError("--errors and --if-included need --coefficients or their export.")
         check_number("--level", self.level, below=1)
         check_count("--terms", self.terms)
         check_count("--models", self.models, most=MOST_MODELS)
@@ -132,28 +154,22 @@ def _write_files(fit: "Fit", results: Results) -> None:
     if results.export_models:
         pb.export_table(fit.models(results.models), results.export_models)
     if results.export_coefficients:
-        pb.export_table(
-            fit.coefficients(results.level, center=results.center), results.export_coefficients
-        )
+        pb.export_table(results.table(fit), results.export_coefficients)
     if results.report:
-        pb.write_report(fit, results.report)
+        pb.write_report(fit, results.report, exposure=results.exposure)
 
 
 def _show_rest(fit: "Fit", results: Results) -> None:
     from pepbayes.cli import tables
 
-    coefficients = (
-        fit.coefficients(results.level, center=results.center) if results.coefficients else None
-    )
     if results.json:
         result = fit.to_dict(results.models)
-        if coefficients is not None:
-            result |= {"level": results.level, "coefficients": tables.by_row(coefficients)}
+        if results.coefficients:
+            table = replace(results, if_included=True, errors=True).table(fit)
+            result |= {"level": results.level, "coefficients": tables.by_row(table)}
         show_json(result)
     elif results.format:
-        table = fit.inclusion_table() if coefficients is None else coefficients
+        table = results.table(fit) if results.coefficients else fit.inclusion_table()
         tables.show_table(table, results.format, fit.notes)
-    elif coefficients is not None:
-        show(
-            "\n" + tables.coefficients_text(coefficients, results.level, fit.analysis.family.ratio)
-        )
+    elif results.coefficients:
+        show("\n" + tables.coefficients_text(results.table(fit)))

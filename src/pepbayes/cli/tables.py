@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from pepbayes.cli.output import show, tell
-from pepbayes.report.tables import format_of, format_table, rounded
-from pepbayes.results.coefficients import ratio_table
+from pepbayes.core.text import printable
+from pepbayes.report.tables import format_of, format_table
+from pepbayes.results import effect_text, paper
 from pepbayes.results.selection import json_ready
 from pepbayes.results.summary import Text, notes_text
 
@@ -32,44 +33,21 @@ def by_row(table: pd.DataFrame) -> dict[str, Any]:
     return json_ready(table.to_dict("index"))
 
 
-def _numbers(values: pd.Series) -> list[str]:
-    return ["-" if np.isnan(value) else rounded(value) for value in values]
+def coefficients_text(table: pd.DataFrame) -> Text:
+    """`Fit.coefficient_table` for reading."""
+    return Text.of(paper.legend(table), paper.printed(table))
 
 
-def _columns(table: pd.DataFrame, headings: dict[str, str]) -> pd.DataFrame:
-    numbers = {heading: _numbers(table[name]) for name, heading in headings.items()}
-    names = table.index + np.where(table.get("ambiguous", False), " *", "")
-    inclusion = [f"{share:.3f}" for share in table["inclusion"]]
-    return pd.DataFrame({"Column": names, "Inclusion": inclusion, **numbers})
-
-
-def coefficients_text(table: pd.DataFrame, level: float, ratio_of: str | None) -> Text:
-    """`Fit.coefficients` for reading, with odds or rate ratios where they apply."""
-    ends = {"lower": "Lower", "upper": "Upper"}
-    blocks = [
-        f"Coefficients averaged over models, with {100 * level:g}% intervals.\n"
-        "Each counts as 0 in the models without it, except in the last two columns.",
-        _columns(
-            table,
-            {
-                "mean": "Mean",
-                "sd": "SD",
-                **ends,
-                "mean_given": "Mean if in",
-                "sd_given": "SD if in",
-            },
-        ),
-    ]
-    if "ambiguous" in table:
-        blocks.append("* A part of an interaction that is not centred: see the notes.")
-    if ratio_of and len(table) > 1:
-        ratio = f"{ratio_of.capitalize()} ratio"
-        given = {f"{name}_given": heading for name, heading in {"ratio": ratio, **ends}.items()}
-        blocks += [
-            f"{ratio}s for one unit of each column, in the models that have it.",
-            _columns(ratio_table(table, fit.analysis.family), given),
-        ]
-    return Text.of(*blocks)
+def effects_text(table: pd.DataFrame, errors: bool) -> Text:
+    """`Fit.effects` or `Fit.means` for reading."""
+    about = table.attrs
+    return Text.of(
+        printable(f"{effect_text.title(table)}, by {about['variable']}.")
+        + f" Averaged over {about['cases']:,.0f} cases.",
+        effect_text.printed(table, errors),
+        effect_text.remainder(table),
+        notes_text(about["notes"]),
+    )
 
 
 def comparison_text(table: pd.DataFrame) -> Text:

@@ -14,6 +14,7 @@ import numpy as np
 from pepbayes import families
 from pepbayes.core.arrays import Bools, Floats
 from pepbayes.core.checks import picked
+from pepbayes.core.text import Remark
 from pepbayes.design.design import Design
 from pepbayes.design.encoder import Encoder
 from pepbayes.design.response import ResponseEncoder, complete_rows, fit_strata, unexposed
@@ -108,7 +109,9 @@ def _frequencies(model: Model, table: Table, formulas: Sequence[Formula], notes:
     named += [name for name in (model.weights, model.offset) if isinstance(name, str)]
     if model.frequencies is not None or table.case_weights in (None, *named):
         return model.frequencies
-    notes.append(f"The file weights its cases by {table.case_weights!r}, taken as frequencies.")
+    notes.append(
+        Remark(f"The file weights its cases by {table.case_weights!r}, taken as frequencies.")
+    )
     return table.case_weights
 
 
@@ -224,7 +227,9 @@ def _cases(request: _Request, rows: Rows, notes: list[str]) -> Rows:
             "and cbind(successes, failures) have no such limit."
         )
     notes.append(
-        f"The {len(rows):,} rows stand for {total:,.0f} cases, each of which counts as a row."
+        Remark(
+            f"The {len(rows):,} rows stand for {total:,.0f} cases, each of which counts as a row."
+        )
     )
     return Rows(rows.table, rows.positions.repeat(np.rint(counts).astype(np.int64)))
 
@@ -253,7 +258,7 @@ def _informative_rows(formula: Formula, request: _Request, rows: Rows, notes: li
 
 def _without(rows: Rows, empty: Bools, reason: str, notes: list[str]) -> Rows:
     if count := int(empty.sum()):
-        notes.append(f"Dropped {count:,} row{'s' * (count > 1)} with {reason}.")
+        notes.append(Remark(f"Dropped {count:,} row{'s' * (count > 1)} with {reason}."))
     return Rows(rows.table, rows.positions[~empty])
 
 
@@ -267,7 +272,7 @@ def _design(
     family, name = request.family, formula.response_name
     parts = family.fit_response(formula, request.event, rows)
     if family.has_event and (levels := parts[0].levels):
-        notes.append(event_note(parts[0].expression, levels, request.event, rows))
+        notes.append(Remark(event_note(parts[0].expression, levels, request.event, rows)))
 
     expressions = _offsets(formula, request)
     if len(set(expressions)) < len(expressions):
@@ -282,7 +287,7 @@ def _design(
     left = ResponseEncoder(name, family, parts, offsets, weights, *arrays, strata, cases)
     response = left.read(rows, request.arrays)
     family.check(response, rows)
-    notes += family.remarks(parts, response)
+    notes += map(Remark, family.remarks(parts, response))
     notes += filter(None, [family.advice(response, [each.name for each in expressions])])
     if reason := family.constant(response):
         raise DataError(f"The response {name!r} {reason}.")

@@ -76,7 +76,7 @@ def encoder_fields(saved: Any) -> dict[str, Any]:
 
 
 def _save_factor(factor: Factor) -> dict[str, Any]:
-    keys = ("states", "basis", "levels", "baseline", "contrasts")
+    keys = ("states", "basis", "levels", "baseline", "contrasts", "indicator")
     learnt = {key: copy.deepcopy(value) for key in keys if (value := getattr(factor, key))}
     if factor.contrasts:  # as pairs, since JSON does not promise the order of keys
         learnt["contrasts"] = [list(pair) for pair in learnt["contrasts"].items()]
@@ -102,7 +102,8 @@ def _load_factor(saved: Any) -> Factor:
     basis, baseline = _typed(saved.get("basis", 0), int), _typed(saved.get("baseline", 0), int)
     _require(0 <= basis <= 10_000, "wrong basis")
     if "levels" not in saved:
-        return Factor(expression, copy.deepcopy(states), basis)
+        indicator = _typed(saved.get("indicator", False), bool)
+        return Factor(expression, copy.deepcopy(states), basis, indicator=indicator)
     levels = [_typed(level, Level) for level in _typed(saved["levels"], list)]
     _require(len(set(levels)) == len(levels) > max(baseline, 1) and baseline >= 0, "wrong levels")
     contrasts = {}

@@ -53,6 +53,7 @@ class Factor:
     levels: list[Level] | None = None
     baseline: int = 0  # the level without a column, under treatment contrasts
     contrasts: dict[str, list[float]] | None = None  # else each column's label and level values
+    indicator: bool = False  # a number that is 0 or 1 in every fitted row
 
     def labels(self, every_level: bool) -> list[str]:
         """What follows the expression in the name of each column."""
@@ -87,6 +88,12 @@ class Factor:
         return np.array(list(self.contrasts.values())[j])[values]
 
 
+def _is_indicator(column: Any) -> bool:
+    if not isinstance(column, np.ndarray) or column[0] not in (0, 1):
+        return False
+    return bool(((column == 0) | (column == 1)).all())
+
+
 def fit_factor(expression: Expression, rows: Rows, grouping: bool) -> Factor:
     """Learn a predictor's transformations and levels, refusing a column that would mislead."""
     states: list[State] = []
@@ -94,7 +101,7 @@ def fit_factor(expression: Expression, rows: Rows, grouping: bool) -> Factor:
     column = expression.evaluate(rows, states)
     if call is None and not is_categorical(name, column, rows):
         basis = column.shape[1] if isinstance(column, np.ndarray) and column.ndim == 2 else 0
-        return Factor(expression, states, basis)
+        return Factor(expression, states, basis, indicator=not basis and _is_indicator(column))
     labels = as_labels(column)
     if call is None:
         _refuse_identifier(expression, labels, grouping)

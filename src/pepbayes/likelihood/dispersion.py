@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pepbayes.core.arrays import Ints
+from pepbayes.core.text import Remark
 from pepbayes.design import Design
 from pepbayes.errors import DataError
 from pepbayes.families.base import Family
@@ -70,7 +71,7 @@ def estimate(design: Design, standardised: Standardised, space: ModelSpace) -> E
 def notes(family: Family, alpha: float, T: float) -> list[str]:
     """What the user should know of an estimate."""
     if family.always_dispersed:
-        return ["The counts vary no more than Poisson counts, so the dispersion is 0."] * (
+        return [Remark("The counts vary no more than Poisson counts, so the dispersion is 0.")] * (
             not alpha
         )
     if np.isnan(T):
@@ -79,7 +80,7 @@ def notes(family: Family, alpha: float, T: float) -> list[str]:
         f"The data show overdispersion (T = {T:.3g}), which every model allows for with the "
         f"dispersion {alpha:.3g}. Terms that are missing from the formula count towards it."
     )
-    return [found] * (alpha > 0)
+    return [Remark(found)] * (alpha > 0)
 
 
 def _is_table(design: Design) -> bool:

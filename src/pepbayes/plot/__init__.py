@@ -3,6 +3,8 @@
 from pepbayes.plot.chains import convergence
 from pepbayes.plot.checks import calibration, residuals
 from pepbayes.plot.effects import coefficients, posterior
+from pepbayes.plot.forest import forest
+from pepbayes.plot.means import curve, interaction
 from pepbayes.plot.models import model_map, model_size
 from pepbayes.plot.power import power
 from pepbayes.plot.survival import proportional_hazards, survival
@@ -12,7 +14,10 @@ __all__ = [
     "calibration",
     "coefficients",
     "convergence",
+    "curve",
+    "forest",
     "inclusion",
+    "interaction",
     "model_map",
     "model_size",
     "posterior",

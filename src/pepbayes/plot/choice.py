@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pepbayes.core.checks import check_count
 from pepbayes.errors import OptionError
 from pepbayes.results.fit import Fit
+from pepbayes.results.paper import crowding_terms
 from pepbayes.space.terms import find_terms
 
 TOP = 25
@@ -44,17 +46,44 @@ def chosen_terms(fit: Fit, top: int | None, terms: Sequence[str] | None = None) 
 def chosen_columns(fit: Fit, top: int | None, terms: Sequence[str] | None = None) -> list[int]:
     """Positions in the design of the columns of `chosen_terms`: at most `top`, unless named.
 
-    Where they do not all fit, the terms with the most columns give up their last ones.
+    Where they do not all fit, the terms with the most columns give up their last ones. A kept term
+    with many columns comes last, and is left out if others are to be chosen from.
     """
-    chosen = [fit.analysis.space.terms[j].columns for j in chosen_terms(fit, top, terms)]
+    chosen = chosen_terms(fit, None, terms)
+    if terms is None:
+        crowding = crowding_terms(fit.analysis)
+        others = [j for j in chosen if j not in crowding]
+        chosen = others + crowding * (top is None or not others)
+    columns = [fit.analysis.space.terms[j].columns for j in chosen]
     if terms is not None or top is None:
-        return [column for columns in chosen for column in columns]
-    likely = np.array([len(columns) for columns in chosen[: len(fit.median_model)]], int)
+        return [column for own in columns for column in own]
+    check_count("top", top)
+    kept, median = sum(fit.terms[j] in fit.kept for j in chosen), set(fit.median_model)
+    left_out = range(max(top // 2, top - len(chosen) + kept), kept)
+    places = [place for place in range(len(chosen)) if place not in left_out][:top]
+    likely = np.array([len(columns[at]) for at in places if fit.terms[chosen[at]] in median], int)
     each = int(likely.max(initial=top))
     while each > 1 and np.minimum(likely, each).sum() > top:
         each -= 1
     cut = each if each < likely.max(initial=0) else None
-    return [column for columns in chosen for column in columns[:cut]][:top]
+    return [column for at in places for column in columns[at][:cut]][:top]
+
+
+def shown_columns(
+    fit: Fit,
+    slopes: pd.DataFrame,
+    top: int | None,
+    terms: Sequence[str] | None,
+    drawable: ArrayLike = True,
+) -> tuple[list[int], int]:
+    """The rows of a `coefficient_table`'s slopes that a plot shows, and of how many."""
+    single = not slopes.attrs["averaged"] and terms is None
+    held = (
+        np.asarray(drawable)
+        & (slopes["inclusion"] > 0 if single else slopes["mean"].notna()).to_numpy()
+    )
+    chosen = [j for j in chosen_columns(fit, None if single else top, terms) if held[j]]
+    return chosen[: top if single else None], int(held.sum()) if single else len(slopes)
 
 
 def compared_terms(comparison: pd.DataFrame, top: int | None) -> tuple[pd.DataFrame, np.ndarray]:

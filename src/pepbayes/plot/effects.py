@@ -12,7 +12,7 @@ from pepbayes.core.arrays import Bools, Floats
 from pepbayes.core.checks import check_choice, check_number
 from pepbayes.core.montecarlo import FEWEST_DRAWS, interval
 from pepbayes.plot import style
-from pepbayes.plot.choice import TOP, check_fit, chosen_columns
+from pepbayes.plot.choice import TOP, check_fit, shown_columns
 from pepbayes.results.fit import Fit, Model
 
 _UNLIKELY = 0.1
@@ -34,23 +34,21 @@ def coefficients(
         fit: The result of `pb.select`.
         ax: The axes to draw on; by default those of a new figure.
         level: The probability of the central intervals.
-        scale: "sd" for the effect of one standard deviation of each column, so that columns in
-            different units compare; "unit" for the coefficients as `fit.coefficients` has them.
+        scale: "sd" for the effect of one standard deviation of each number, so that different
+            units compare, and the whole effect of a level or an indicator; "unit" for the
+            coefficients as `fit.coefficients` has them.
         model: "average", "best", "median" or a list of terms.
         top: How many columns to show, from the likeliest terms; all if None.
         terms: Show the columns of these terms instead, in this order.
     """
     check_fit(fit)
     check_choice("scale", scale, ("sd", "unit"))
-    slopes = fit.coefficients(level, model).iloc[fit.analysis.family.n_nuisance :]
-    total, averaged = len(slopes), model is None or (isinstance(model, str) and model == "average")
-    if averaged or terms is not None:
-        shown = chosen_columns(fit, top, terms)
-    else:
-        held = slopes["inclusion"].to_numpy() > 0
-        shown, total = [j for j in chosen_columns(fit, None) if held[j]][:top], int(held.sum())
+    slopes = fit.coefficient_table(level, model, if_included=True)
+    slopes, averaged = slopes.iloc[fit.analysis.family.n_nuisance :], slopes.attrs["averaged"]
+    shown, total = shown_columns(fit, slopes, top, terms)
     table, rows = slopes.iloc[shown], np.arange(len(shown), dtype=np.float64)
-    unit = fit.column_sd.to_numpy()[shown] if scale == "sd" else 1
+    steps = _steps(fit)[shown] if scale == "sd" else np.full(len(shown), np.nan)
+    unit = np.nan_to_num(steps, nan=1)
     share = table["inclusion"].to_numpy()
     uncertain = (share < 0.995) & table["lower_given"].notna().to_numpy()
     ax = style.axes(ax, len(shown))
@@ -79,10 +77,23 @@ def coefficients(
     style.guide(ax, x=0)
     ax.grid(axis="y", color=style.LIGHT_GREY, lw=0.5)
     ax.locator_params(axis="x", nbins=5)
-    step = "SD" if scale == "sd" else "unit"
+    step = (
+        "unit" if np.isnan(steps).all() else "SD" + ", or per level" * bool(np.isnan(steps).any())
+    )
     label = f"Change in {_predictor(fit)} per {step}\n(mean and {100 * level:g}% interval)"
     ax.set_xlabel(label, **style.PLAIN)
     return ax
+
+
+def _steps(fit: Fit) -> Floats:
+    """For each column, one SD of the numbers in it; NaN if it has only levels and indicators."""
+    sd, blocks = fit.column_sd, fit.analysis.encoder.blocks
+    steps = sd.to_numpy(copy=True)
+    for block, term in zip(blocks, fit.analysis.space.terms, strict=True):
+        numbers = [f.expression.name for f in block.factors if not (f.levels or f.indicator)]
+        if all(name in sd.index for name in numbers):
+            steps[term.columns] = np.prod([sd[name] for name in numbers]) if numbers else np.nan
+    return steps
 
 
 def posterior(
@@ -100,20 +111,16 @@ def posterior(
         level: The probability, given inclusion, of the central interval that is shaded.
         model: "average", "best", "median" or a list of terms.
     """
-    from scipy.stats import gaussian_kde
-
     check_fit(fit)
     check_number("level", level, below=1)
     share, values = fit.coefficient_draws(column, model)
     doubtful = share < 1 - 1e-6
     ax = style.axes(ax)
     if len(values) >= FEWEST_DRAWS and np.ptp(values) > 0:
-        centre, spread = np.median(values), values.std()
-        low, high = np.quantile(values, [0.001, 0.999])
         lower, upper, _ = interval(values, level)
-        margin = 0.1 * (high - low)
-        grid = np.union1d(np.linspace(low - margin, high + margin, 200), [lower, upper])
-        density = gaussian_kde((values - centre) / spread)((grid - centre) / spread)
+        at, density = _density(values)
+        grid = np.union1d(at, [lower, upper])
+        density = np.interp(grid, at, density)
         curve, inside = share * density / density.max(), (grid >= lower) & (grid <= upper)
         label = f"In: {style.probability(share)}" if doubtful else "Density, scaled"
         ax.plot(grid, curve, color=style.BLUE, label=label)
@@ -135,7 +142,23 @@ def posterior(
     return ax
 
 
+def _density(values: Floats) -> tuple[Floats, Floats]:
+    """An average over models has a mode for each, which a bandwidth from the SD would blur.
+
+    Botev's improved Sheather-Jones rule follows the narrowest, and Abramson's widens it in tails.
+    """
+    from arviz_stats.base import array_stats
+
+    low, high = np.quantile(values, [0.001, 0.999])
+    inside = (values[(values >= low) & (values <= high)] - low) / (high - low)
+    rule = {"bw": "isj", "adaptive": True, "bound_correction": False, "custom_lims": (-0.1, 1.1)}
+    at, density, _ = array_stats.kde(inside, grid_len=1024, **rule)
+    return low + (high - low) * at, density
+
+
 def _predictor(fit: Fit) -> str:
     """What a coefficient changes."""
-    ratio = fit.analysis.family.ratio
-    return f"log {ratio}" if ratio else style.shorten(fit.response, 24)
+    family = fit.analysis.family
+    if family.least_squares:
+        return style.shorten(fit.response, 24)
+    return f"log {family.ratio}" if family.ratio else str(family.link)

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
-from pepbayes.results.summary import printable
+from pepbayes.core.text import printable
+from pepbayes.results.figures import probability as probability
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
 BLUE, ORANGE, GREEN, VERMILION = "#0072B2", "#E69F00", "#009E73", "#D55E00"
@@ -72,20 +74,13 @@ def _wrap(text: str) -> str:
 
 def note_rows(ax: Axes, notes: Sequence[str], heading: str = "") -> None:
     """A column of short notes to the right of the rows."""
-    look: dict[str, Any] = {"xytext": (36, 0), "textcoords": "offset points", "ha": "right"}
+    reach = max(36, 8 + 4.9 * max(map(len, notes), default=0))  # points
+    look: dict[str, Any] = {"xytext": (reach, 0), "textcoords": "offset points", "ha": "right"}
     look |= {"size": "small", "color": GREY, **PLAIN}
     for row, note in enumerate(notes):
         ax.annotate(note, (1, row), xycoords=("axes fraction", "data"), va="center", **look)
     if heading:
         ax.annotate(heading, (1, 1), xycoords="axes fraction", va="bottom", **look)
-
-
-def probability(value: float, decimals: int = 2) -> str:
-    """A probability that rounding does not turn into a certainty."""
-    least = 10.0**-decimals
-    if 0 < value < least / 2:
-        return f"<{least:.{decimals}f}"
-    return f">{1 - least:.{decimals}f}" if value > 1 - least / 2 else f"{value:.{decimals}f}"
 
 
 def guide(ax: Axes, *, x: float | None = None, y: float | None = None) -> None:
@@ -94,6 +89,20 @@ def guide(ax: Axes, *, x: float | None = None, y: float | None = None) -> None:
         ax.axvline(x, **GUIDE)
     if y is not None:
         ax.axhline(y, **GUIDE)
+
+
+def ratio_axis(ax: Axes, which: Literal["x", "y"]) -> None:
+    """Make an axis logarithmic, once all is drawn, with plain numbers at a few ticks."""
+    ax.set(**{f"{which}scale": "log"})
+    ax.autoscale_view()
+    axis = getattr(ax, f"{which}axis")
+    low, high = axis.get_view_interval()
+    if high < 6 * low:
+        axis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    else:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 150 * low else (1,), numticks=7))
+    axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axis.set_minor_locator(NullLocator())
 
 
 def legend(ax: Axes, columns: int = 3, **options: Any) -> None:
@@ -111,5 +120,5 @@ def legend(ax: Axes, columns: int = 3, **options: Any) -> None:
         handletextpad=0.5,
         **options,
     )
-    for text in drawn.get_texts():
+    for text in (*drawn.get_texts(), drawn.get_title()):
         text.set(**PLAIN)

@@ -8,15 +8,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pepbayes.plot.style import probability
+from pepbayes.results import sensitivity
+from pepbayes.results.figures import probability
 from pepbayes.results.fit import Fit
 
 _MOST_NAMED = 15
 _NOTABLE_LOG_BF = np.log(3)
-_LIKELY = 0.75
+LIKELY = 0.75
 _GRADES = (
     (0.95, "Very likely to matter", "above 0.95"),
-    (_LIKELY, "Likely to matter", "0.75 to 0.95"),
+    (LIKELY, "Likely to matter", "0.75 to 0.95"),
     (0.5, "More likely than not, but uncertain", "0.5 to 0.75"),
     (0.25, "Less likely than not, but uncertain", "0.25 to 0.5"),
 )
@@ -66,9 +67,7 @@ def _are(number: int) -> str:
     return f"{number:,} are" if number > 1 else "1 is" if number else "none is"
 
 
-def findings(
-    fit: Fit, coefficients: pd.DataFrame | None, comparison: pd.DataFrame | None
-) -> list[Finding]:
+def findings(fit: Fit, directions: list[Finding], comparison: pd.DataFrame | None) -> list[Finding]:
     """The terms by strength of support, their directions, and how settled all this is."""
     found = _by_support(fit)
     if fit.kept:
@@ -77,8 +76,7 @@ def findings(
         found.append(
             Finding("Not estimable", "because other terms determine them:", fit.not_estimable)
         )
-    if coefficients is not None:
-        found += _directions(fit, coefficients)
+    found += directions
     best = fit.model_posterior.prob[0]
     lead = "One model stands out." if best > 0.5 else "No single model stands out."
     text = (
@@ -93,13 +91,20 @@ def findings(
         else:
             text = f"The same terms are above 0.5 under each of the {priors} that were compared."
             found.append(Finding("The priors agree.", text))
+    elif len(fit.terms) > len(fit.kept):
+        sentence = sensitivity.sentence(fit.quick_sensitivity(), fit.analysis.family)
+        found.append(
+            Finding(
+                "The prior.", sentence.replace("the median model", "the set of terms above 0.5")
+            )
+        )
     return found
 
 
 def _by_support(fit: Fit) -> list[Finding]:
     rest = fit.inclusion.drop(fit.kept).dropna().sort_values(ascending=False, kind="stable")
     log_bf, found = fit.inclusion_log_bf, []
-    likely = rest.index[rest > _LIKELY]
+    likely = rest.index[rest > LIKELY]
     for least, lead, span in _GRADES:
         if terms := list(rest.index[rest > least]):
             found.append(Finding(lead, f"(probability {span}):", terms))
@@ -114,31 +119,3 @@ def _by_support(fit: Fit) -> list[Finding]:
         text = "The data did not so much as triple the odds of:"
         found.append(Finding("Some of the support is the prior's.", text, assumed))
     return found
-
-
-def _directions(fit: Fit, coefficients: pd.DataFrame) -> list[Finding]:
-    """Only of numeric terms in no interaction: other signs depend on coding or on another term."""
-    terms, likely = fit.analysis.space.terms, set(fit.inclusion.index[fit.inclusion > _LIKELY])
-    interacting = {factor for term in terms if len(term.factors) > 1 for factor in term.factors}
-    plain = {
-        term.name
-        for term in terms
-        if term.name in likely
-        and not term.factors & interacting
-        and [fit.analysis.columns[j] for j in term.columns] == [term.name]
-    }
-    ranked = fit.inclusion.sort_values(ascending=False, kind="stable").index
-    table = coefficients.loc[[name for name in ranked if name in plain]]
-    sides = (
-        ("Positive association.", "higher", table["lower_given"] > 0),
-        ("Negative association.", "lower", table["upper_given"] < 0),
-    )
-    return [
-        Finding(
-            lead,
-            f"Other terms being equal, {outcome(fit)} tends to be {side} with higher",
-            list(table.index[clear]),
-        )
-        for lead, side, clear in sides
-        if clear.any()
-    ]

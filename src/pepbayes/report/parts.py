@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from pepbayes.plot import style
+from pepbayes.results.figures import Estimate
 
 # Text is left to the browser, whose fonts know more scripts. The salt makes pages reproducible.
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "pepbayes", "font.size": 10}
@@ -22,7 +23,7 @@ _WIDTH = 5.4  # inches: narrow, so that text is still legible when a phone shrin
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 _ONE_AT_A_TIME = threading.Lock()  # matplotlib's settings are shared by all threads
 
-Cell = str | tuple[str, str, str]  # text, or an estimate and the ends of its interval
+Cell = str | Estimate
 
 
 @dataclass(frozen=True)

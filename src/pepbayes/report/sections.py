@@ -12,11 +12,10 @@ import pandas as pd
 from pepbayes import plot
 from pepbayes.plot.checks import FEWEST_IN_A_GROUP
 from pepbayes.plot.choice import TOP, chosen_columns, chosen_terms, compared_terms
-from pepbayes.plot.style import probability
 from pepbayes.report.findings import count
 from pepbayes.report.parts import Bullets, Cell, Paragraph, Part, Picture, TablePart
-from pepbayes.report.tables import rounded
-from pepbayes.results import summary
+from pepbayes.results import paper, summary
+from pepbayes.results.figures import Estimate, probability
 from pepbayes.results.fit import Fit
 
 _MODELS = 10
@@ -45,8 +44,8 @@ def terms(fit: Fit) -> list[Part]:
         TablePart(
             "“Prior” is the probability before the data. The Bayes factor is how many times the "
             "data multiplied a term's odds: above 3 counts for it, and below 0.33 against."
-            + " “Error” is that of the computation."
-            * ("Error" in columns),
+            + " “Error” is that of the computation." * ("Error" in columns)
+            + f" {summary.matched_text(fit)}".rstrip(),
             columns,
         ),
     ]
@@ -61,70 +60,66 @@ def _inclusion_columns(fit: Fit, positions: list[int]) -> dict[str, list[str]]:
     return table.rename(columns={"Inclusion": "Probability"}).to_dict("list")
 
 
-def effects(fit: Fit, coefficients: pd.DataFrame) -> list[Part]:
-    """Coefficients, and odds or rate ratios."""
-    worth = int(
-        (coefficients["inclusion"].iloc[fit.analysis.family.n_nuisance :] >= _WORTH_LISTING).sum()
-    )
-    shown = np.array(chosen_columns(fit, min(max(worth, TOP), _MOST_COLUMNS)), int)
-    total = len(fit.analysis.columns)
-    some = f" Shown: {len(shown)} of {total:,} columns." if len(shown) < total else ""
+def effects(fit: Fit, table: pd.DataFrame) -> list[Part]:
+    """From `coefficient_table`: a plot, the table for a paper, and the rest folded away."""
+    analysis, what = fit.analysis, table.attrs["ratio"]
+    lead, folded = analysis.family.n_nuisance, table.attrs["folded"]
+    crowd = table.index.isin([column for columns in folded.values() for column in columns])
+    worth = int((table["inclusion"][~crowd].iloc[lead:] >= _WORTH_LISTING).sum())
+    chosen = lead + np.array(chosen_columns(fit, min(max(worth, TOP), _MOST_COLUMNS)), int)
+    shown = table.iloc[[*range(lead), *sorted({*chosen, *np.flatnonzero(crowd)})]]
+    hidden = len(table) - len(shown)
     reading = [
         "The averaged estimate counts a coefficient as 0 in the models that leave it out, so it is "
-        "pulled towards 0 where a term is in doubt. The estimate “if included” comes from the "
-        "other models alone."
+        "pulled towards no effect where a term is in doubt. The estimate “if included” comes from "
+        "the other models alone."
     ]
-    if (coefficients.iloc[shown + 1][["lower", "upper"]] == 0).all(axis=1).any():
-        reading.append("An interval of 0 to 0 means that the term is nearly always out.")
-    if any("[T." in column for column in fit.analysis.columns):
-        reading.append("A name ending in [T.level] compares that level with the one not listed.")
-    if "ambiguous" in coefficients:
-        reading.append("The parts of interactions are not centred here: see the notes.")
-    elif any(len(term.factors) > 1 for term in fit.analysis.space.terms):
-        centred = any(block.centres for block in fit.analysis.encoder.blocks)
+    if (shown[["lower", "upper"]] == 0).all(axis=1).any():
+        reading.append("An interval without width means that the term is nearly always out.")
+    if "ambiguous" in table:
+        reading.append("The parts of interactions, marked *, are not centred here: see the notes.")
+    elif any(len(term.factors) > 1 for term in analysis.space.terms):
+        centred = any(block.centres for block in analysis.encoder.blocks)
         where = "is at its mean" if centred else "is 0, or at its first level"
         reading.append(
             f"The coefficient of one part of an interaction applies where the other {where}."
         )
+    caption = "Coefficients for one unit of each column, with 95% intervals."
+    if what:
+        caption = (
+            f"{what.capitalize()} ratios, with 95% intervals: what one unit of a column "
+            f"multiplies the {what} by. A ratio of 1 is no change."
+        )
+    caption += f" Not shown: {count(hidden, 'column')}." * bool(hidden)
     parts: list[Part] = [
         Paragraph(" ".join(reading)),
         Picture.of(
             "Each coefficient with its 95% interval",
-            "Each coefficient is multiplied by the standard deviation of its column, so that "
-            "different units compare. “Incl.” is the inclusion probability.",
+            "A number's coefficient is multiplied by its standard deviation, so that different "
+            "units compare. A level or an indicator has its whole effect. “Incl.” is the "
+            "inclusion probability.",
             partial(plot.coefficients, fit),
             len(chosen_columns(fit, TOP)),
         ),
-        TablePart(
-            f"Coefficients for one unit of each column, with 95% intervals.{some}",
-            _estimate_columns(coefficients.iloc[[0, *(shown + 1)]], "mean"),
-        ),
+        TablePart(caption, _estimate_columns(shown)),
     ]
-    if what := fit.analysis.family.ratio:
-        caption = (
-            f"{what.capitalize()} ratios, with 95% intervals: what one unit of a column "
-            f"multiplies the {what} by. A ratio of 1 is no change.{some}"
-        )
-        parts.append(TablePart(caption, _estimate_columns(fit.ratios().iloc[shown], "ratio")))
+    for term, columns in folded.items():
+        some = f"first {_MOST_COLUMNS} of the " * (len(columns) > _MOST_COLUMNS)
+        own = _estimate_columns(table.loc[columns[:_MOST_COLUMNS]], fold=False)
+        parts.append(TablePart(f"The {some}{len(columns):,} columns of {term}", own, folded=True))
     return parts
 
 
-def _estimate_columns(table: pd.DataFrame, name: str) -> dict[str, Sequence[Cell]]:
-    def texts(suffix: str) -> list[Cell]:
-        rows = table[[name + suffix, "lower" + suffix, "upper" + suffix]].to_numpy()
-        return [_estimate(*row) for row in rows]
-
-    return {"Column": list(table.index), "Averaged": texts(""), "If included": texts("_given")}
-
-
-def _estimate(centre: float, lower: float, upper: float) -> Cell:
-    """With digits enough to tell the ends of the interval apart."""
-    if np.isnan([centre, lower, upper]).any():
-        return "rarely in"
-    size, width = max(abs(lower), abs(upper)), upper - lower
-    extra = int(np.log10(size / width)) if 0 < width < size < np.inf else 0
-    mean, low, high = (rounded(value, max(3, 2 + extra)) for value in (centre, lower, upper))
-    return mean, low, high
+def _estimate_columns(table: pd.DataFrame, fold: bool = True) -> dict[str, Sequence[Cell]]:
+    """Narrow enough for a phone."""
+    cells, what = paper.printed(table, fold), table.attrs["ratio"]
+    columns = {"Term": list(cells["Term"])}
+    if what:
+        columns |= {"Coefficient": list(cells["Mean"]), "Averaged ratio": list(cells.iloc[:, 4])}
+    else:
+        pairs = zip(cells["Mean"], cells.iloc[:, 4], strict=True)
+        columns["Averaged"] = [ends and Estimate(mean, *ends.split(" to ")) for mean, ends in pairs]
+    return {**columns, "If included": list(cells["If included"])}
 
 
 def models(fit: Fit) -> list[Part]:

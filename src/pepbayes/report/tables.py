@@ -20,8 +20,12 @@ from pepbayes.core.checks import check_choice
 from pepbayes.core.files import atomic_write
 from pepbayes.core.text import padded
 from pepbayes.errors import OptionError, listing
+from pepbayes.results import paper
+from pepbayes.results.figures import rounded
 from pepbayes.results.summary import model_text, printable
 
+_FIGURES = "pepbayes figures"  # in a table's attrs: the columns of text that is made of numbers
+_NUMBER = re.compile(r"([<>]?-?(?:\d[\d.]*(?:e-?\d+)?|inf\b))")
 _CONTROL_BUT_NEWLINE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _STARTS_A_FORMULA = re.compile(r"\s*[=+\-@]")
 _MARKDOWN = str.maketrans(
@@ -69,13 +73,22 @@ def format_table(table: pd.DataFrame | pd.Series, format: str) -> str:
 
     CSV and TSV keep every digit, and put an apostrophe before text that a spreadsheet would run as
     a formula. The others round to four significant digits. The index comes first, unless it only
-    counts the rows. Missing values are empty.
+    counts the rows. Missing values are empty. Markdown and LaTeX set `Fit.coefficient_table` as a
+    paper would, with an interval in one cell.
     """
     check_choice("table format", format, FORMATS)
     if not isinstance(table, pd.DataFrame | pd.Series):
         raise OptionError(
             f"A table is a DataFrame such as fit.inclusion_table(), not a {type(table).__name__}."
         )
+    if (
+        format in ("md", "tex")
+        and isinstance(table, pd.DataFrame)
+        and paper.is_coefficient_table(table)
+    ):
+        table = paper.printed(table).map(str)
+        table.attrs[_FIGURES] = list(table.columns[1:])
+        return FORMATS[format](table)
     return FORMATS[format](_with_index(pd.DataFrame(table)))
 
 
@@ -103,8 +116,15 @@ def _cells(
     return [[cell(name), *map(cell, values.tolist())] for name, values in table.items()]
 
 
+def _set_figures(table: pd.DataFrame, columns: list[list[str]], text: Callable[[str], str]) -> None:
+    """These cells hold none of a user's words, so they need no escaping."""
+    for name in table.attrs.get(_FIGURES, ()):
+        columns[table.columns.get_loc(name)][1:] = map(text, table[name])
+
+
 def _are_numbers(table: pd.DataFrame) -> list[bool]:
-    return [dtype.kind in "iuf" for dtype in table.dtypes]
+    figures = table.attrs.get(_FIGURES, ())
+    return [dtype.kind in "iuf" or name in figures for name, dtype in table.dtypes.items()]
 
 
 def _delimited(delimiter: str, table: pd.DataFrame) -> str:
@@ -119,17 +139,6 @@ def _spreadsheet_text(text: str) -> str:
     return f"'{text}" if _STARTS_A_FORMULA.match(text) else text
 
 
-def rounded(value: float, digits: int = 4) -> str:
-    """A number to that many significant digits, or to the last whole digit if it has more."""
-    if isinstance(value, numbers.Integral):
-        return str(value)
-    if value == 0:
-        return "0"
-    if 10 ** (digits - 1) <= abs(value) < 1e9:
-        return f"{value:.0f}"
-    return re.sub(r"e\+?(-?)0*", r"e\1", f"{value:#.{digits}g}".rstrip("."))
-
-
 def _padded(columns: list[list[str]], are_numbers: list[bool]) -> list[list[str]]:
     """The rows, with the cells of each column at one width."""
     cells = (padded(column, right, 3) for column, right in zip(columns, are_numbers, strict=True))
@@ -138,6 +147,7 @@ def _padded(columns: list[list[str]], are_numbers: list[bool]) -> list[list[str]
 
 def _markdown(table: pd.DataFrame) -> str:
     columns = _cells(table, lambda text: printable(text).translate(_MARKDOWN), rounded)
+    _set_figures(table, columns, str)
     header, *rows = _padded(columns, are_numbers := _are_numbers(table))
     rule = [
         "-" * (cell_len(name) - 1) + (":" if right else "-")
@@ -147,7 +157,8 @@ def _markdown(table: pd.DataFrame) -> str:
 
 
 def _latex(table: pd.DataFrame) -> str:
-    columns = _cells(table, lambda text: printable(text).translate(_LATEX), _latex_number)
+    columns = _cells(table, _latex_text, lambda value: _latex_number(rounded(value)))
+    _set_figures(table, columns, partial(_NUMBER.sub, lambda match: _latex_number(match[0])))
     are_numbers = _are_numbers(table)
     header, *rows = (rf"{' & '.join(row)} \\" for row in _padded(columns, are_numbers))
     sides = "".join("r" if right else "l" for right in are_numbers)
@@ -155,8 +166,12 @@ def _latex(table: pd.DataFrame) -> str:
     return "\n".join([*lines, r"\end{tabular}", ""])
 
 
-def _latex_number(value: float) -> str:
-    text = re.sub(r"e(-?\d+)", r" \\times 10^{\1}", rounded(value)).replace("inf", r"\infty")
+def _latex_text(text: str) -> str:
+    return printable(text).translate(_LATEX)
+
+
+def _latex_number(number: str) -> str:
+    text = re.sub(r"e(-?\d+)", r" \\times 10^{\1}", number).replace("inf", r"\infty")
     return f"${text}$"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from pepbayes.core.arrays import Floats
 from pepbayes.core.checks import check_choice
 from pepbayes.core.montecarlo import batch_error, interval, run_means
 from pepbayes.errors import DataError, OptionError
+from pepbayes.families.base import Family
 from pepbayes.io.table import Labels, Level, number_in
 from pepbayes.results.logged import logged_response
 from pepbayes.results.population import Population
@@ -28,17 +30,20 @@ _ROUNDING = 16 * sys.float_info.epsilon
 def means(
     how: Standardisation, population: Population, at: Sequence[Level] | None, level: float
 ) -> pd.DataFrame:
-    """See `Fit.means`."""
+    """See `Fit.means`. Where only ratios have a meaning, they are to the middle or baseline."""
     variable, rows = how.variable, population.rows
     values = variable.levels(rows) if at is None else variable.chosen_values(at, rows)
     if values is None:
-        numbers = rows.numbers(variable.name, rows.column(variable.name))
-        values = typical_values(numbers, population.cases)
-    draws, exact = how.means(population, [Setting(value) for value in values])
-    summaries = _summaries(how, draws, exact, 0.0, level)
-    table = _table(summaries, population, variable.name, values)
-    table.attrs = _described(how, population, "mean", level)
-    return table
+        values = typical_values(population.numbers(variable.name), population.cases)
+    groups, draws, exact = how.means(population, [Setting(value) for value in values])
+    about = _described(how, population, "mean", level)
+    if how.analysis.family.relative:
+        baseline = variable.factor.baseline if variable.factor else (len(values) - 1) // 2
+        draws = draws / draws[:, [baseline]]
+        against = values[baseline] if variable.factor else f"{values[baseline]:.4g}"
+        about |= {"outcome": f"odds ratio against {against}", "relative": True}
+    table = _table(_summaries(how, draws, exact, 0.0, level), groups, variable.name, values)
+    return _with_attrs(table, about)
 
 
 def effects(
@@ -47,26 +52,26 @@ def effects(
     at: Sequence[Level] | None,
     step: float | None,
     contrast: str,
-    scale: str,
+    scale: str | None,
     level: float,
 ) -> pd.DataFrame:
     """See `Fit.effects`."""
     check_choice("contrast", contrast, ("baseline", "pairwise"))
-    _check_scale(how, scale)
+    scale = _checked_scale(how, scale)
     settings, baseline = _settings(how, population, at, step)
     notes, before = [], len(population.rows)
     if settings[1].shift:
-        population = how.within_splines(population, settings[1])
+        population = how.within_range(population, settings[1])
         if left := before - len(population.rows):
             notes.append(
                 f"Left out {left:,} of {before:,} rows, in which the step would carry "
-                f"{how.variable.name} past the end of its spline."
+                f"{how.variable.name} past the end of its spline or breaks."
             )
     if contrast == "pairwise":
         pairs = list(combinations(range(len(settings)), 2))
     else:
         pairs = [(baseline, other) for other in range(len(settings)) if other != baseline]
-    draws, exact = how.means(population, settings)
+    groups, draws, exact = how.means(population, settings)
     check_size(len(draws) * len(pairs), draws.shape[-1])
     summaries = []
     for old, new in pairs:
@@ -75,9 +80,8 @@ def effects(
         known = known if scale == "difference" else None
         summaries.append(_summaries(how, compared, known, SCALES[scale], level))
     names = [_comparison(settings[new], settings[old]) for old, new in pairs]
-    table = _table(np.concatenate(summaries, axis=1), population, "comparison", names)
-    table.attrs = _described(how, population, scale, level) | {"notes": notes}
-    return table
+    table = _table(np.concatenate(summaries, axis=1), groups, "comparison", names)
+    return _with_attrs(table, _described(how, population, scale, level) | {"notes": notes})
 
 
 def _settings(
@@ -111,18 +115,33 @@ def _comparison(new: Setting, old: Setting) -> str:
     return f"{new.value} vs {old.value}"
 
 
-def _check_scale(how: Standardisation, scale: str) -> None:
+def _checked_scale(how: Standardisation, scale: str | None) -> str:
+    family = how.analysis.family
+    if scale is None:
+        return "ratio" if family.relative else "difference"
     check_choice("scale", scale, SCALES)
-    if scale == "odds-ratio" and not how.analysis.family.has_trials:
+    if family.relative:
+        if scale == "difference":
+            raise only_ratios(family)
+        return "ratio"  # of odds
+    if scale == "odds-ratio" and not (family.has_trials or family.outcome_name):
         raise OptionError(
-            f"An odds ratio compares probabilities, which a {how.analysis.family.name} fit does "
-            "not predict. Use the scale 'ratio'."
+            f"An odds ratio compares probabilities, which a {family.name} fit does not predict. "
+            "Use the scale 'ratio'."
         )
     if scale == "ratio" and not how.logged and (logged := logged_response(how.analysis)):
         raise OptionError(
             f"A ratio of mean logarithms depends on the units of {logged.name}. Ask for it on the "
             "original scale."
         )
+    return scale
+
+
+def only_ratios(family: Family) -> OptionError:
+    return OptionError(
+        f"A {family.name} fit has no means or differences, since each set has a level of its "
+        "own. Its effects are odds ratios."
+    )
 
 
 def _compared(new: Floats, old: Floats, scale: str) -> Floats:
@@ -153,29 +172,50 @@ def _summaries(
 
 
 def _table(
-    summaries: Floats, population: Population, name: str, labels: Sequence[Level]
+    summaries: Floats, groups: pd.DataFrame, name: str, labels: Sequence[Level]
 ) -> pd.DataFrame:
-    """A row for each label, within each stratum."""
-    strata, index = population.strata, pd.Index(labels, name=name)
-    if len(strata.columns):
-        outer = [strata[column].repeat(len(labels)) for column in strata]
-        index = pd.MultiIndex.from_arrays([*outer, index[np.tile(range(len(labels)), len(strata))]])
+    """A row for each label, within each group."""
+    index = pd.Index(labels, name=name + "_" * (name in groups))
+    if len(groups.columns):
+        outer = [groups[column].repeat(len(labels)) for column in groups]
+        inner = index[np.tile(range(len(labels)), len(groups))]
+        # Levels in their own order, not the alphabet's, so that look-ups and unstacking keep it.
+        codes, levels = zip(*(pd.factorize(each) for each in (*outer, inner)), strict=True)
+        index = pd.MultiIndex(levels, codes, names=[*groups.columns, index.name])
     return pd.DataFrame(summaries.reshape(len(index), -1), index, [*COLUMNS, *ERRORS])
+
+
+def _with_attrs(table: pd.DataFrame, about: dict[str, Any]) -> pd.DataFrame:
+    if unknown := int(table["mean"].isna().sum()):
+        about["notes"].append(
+            f"Not estimable: {unknown:,} of the {len(table):,} results, which need a combination "
+            "of values that the fitted rows say nothing of."
+        )
+    table.attrs = about
+    return table
 
 
 def _described(
     how: Standardisation, population: Population, scale: str, level: float
-) -> dict[str, object]:
+) -> dict[str, Any]:
     """What a table's `attrs` say of it."""
-    response = how.analysis.encoder.response
-    outcome = how.analysis.family.outcome(response.name, response.event)
-    if how.analysis.family.has_exposure and not how.per_exposure:
-        outcome = response.name
     return {
         "variable": how.variable.name,
-        "outcome": how.logged.name if how.logged else outcome,
+        "outcome": outcome(how),
         "scale": scale,
         "level": level,
         "cases": float(population.cases.sum()),
         "notes": [],
     }
+
+
+def outcome(how: Standardisation) -> str:
+    """What is averaged, in a sentence."""
+    family, response = how.analysis.family, how.analysis.encoder.response
+    if family.outcome_name:
+        return "the chance of " + (
+            "survival" if family.censored else f"each class of {response.name}"
+        )
+    if family.least_squares or (family.has_exposure and not how.per_exposure):
+        return f"the mean of {(how.logged or response).name}"
+    return family.outcome(response.name, response.event)

@@ -24,7 +24,7 @@ from pepbayes.errors import DataError, OptionError
 from pepbayes.formula.centring import to_raw_products
 from pepbayes.io.table import Level
 from pepbayes.linear.aliasing import outside_span
-from pepbayes.results import coefficients, draws, effects, prediction, storage, summary
+from pepbayes.results import coefficients, draws, effects, paper, prediction, storage, summary
 from pepbayes.results.logged import require_logged
 from pepbayes.results.selection import Selection
 from pepbayes.results.standardisation import Standardisation
@@ -141,6 +141,26 @@ class Fit(Selection):
             table["ambiguous"] = np.isin(np.arange(len(table)) - family.n_nuisance, own)
         return table
 
+    def coefficient_table(
+        self,
+        level: float = 0.95,
+        model: Model = "average",
+        *,
+        center: bool = True,
+        if_included: bool = False,
+        errors: bool = False,
+    ) -> pd.DataFrame:
+        """`coefficients` for a paper: `label`, `inclusion`, `mean`, `sd`, `lower` and `upper`.
+
+        A label names any baseline. Where the family has ratios, or the response is log(y), there
+        follow `odds_ratio` (or `rate_`, `hazard_` or `mean_ratio`), `ratio_lower` and
+        `ratio_upper`, as in `ratios`. `pb.export_table` sets it in five columns for Markdown and
+        LaTeX. `if_included` adds the `*_given` columns, and `errors` the Monte Carlo errors.
+        """
+        table = self.coefficients(level, model, center=center)
+        inclusion = self.inclusion if self._chosen_terms(model) is None else None
+        return paper.table(self.analysis, table, inclusion, level, if_included, errors)
+
     def model_estimates(self, top: int = 10) -> pd.DataFrame:
         """Maximum likelihood slopes in each of `models(top)`, by column; 0 where a model lacks one.
 
@@ -161,6 +181,7 @@ class Fit(Selection):
         """Odds, rate, hazard or mean ratios, as the family has them, for one unit of each column.
 
         `ratio` is the exponential of the mean coefficient, and `lower` and `upper` of its interval.
+        The models without the column count, with a ratio of 1, except in the `*_given` columns.
         """
         if not (family := self.analysis.family).ratio:
             raise OptionError(f"{family.title} regression has no ratios.")
@@ -237,6 +258,7 @@ class Fit(Selection):
         model: Model = "average",
         original_scale: bool = False,
         per_exposure: bool = False,
+        times: ArrayLike | None = None,
         frequencies: str | ArrayLike | None = None,
     ) -> pd.DataFrame:
         """The mean prediction over the rows, with a variable set to each of its levels in turn.
@@ -245,7 +267,9 @@ class Fit(Selection):
         arguments and the columns are those of `effects`.
         """
         check_number("level", level, below=1)
-        how = self.standardisation(variable, model, original_scale, per_exposure)
+        if self.analysis.family.relative:
+            raise effects.only_ratios(self.analysis.family)
+        how = self.standardisation(variable, model, original_scale, per_exposure, times)
         return effects.means(how, how.population(data, by, frequencies), at, level)
 
     def effects(
@@ -257,11 +281,12 @@ class Fit(Selection):
         at: Sequence[Level] | None = None,
         step: float | None = None,
         contrast: Literal["baseline", "pairwise"] = "baseline",
-        scale: Literal["difference", "ratio", "odds-ratio"] = "difference",
+        scale: Literal["difference", "ratio", "odds-ratio"] | None = None,
         level: float = 0.95,
         model: Model = "average",
         original_scale: bool = False,
         per_exposure: bool = False,
+        times: ArrayLike | None = None,
         frequencies: str | ArrayLike | None = None,
     ) -> pd.DataFrame:
         """Comparisons of `means`: what changing a variable does, through every term that uses it.
@@ -271,24 +296,30 @@ class Fit(Selection):
         is the probability of exactly no effect, from the models without the variable. A row is NaN
         if it is not estimable: it needs a combination of values that the fit says nothing of.
 
+        An ordinal fit compares the probability of each class, and a Cox fit that of survival to
+        each of the `times`. A conditional logistic fit has only odds ratios, and no `means`.
+
         Args:
             variable: A column of the data, such as "age" in `poly(age, 2) * sex`.
             data: The rows to average over, less any incomplete ones; by default the fitted rows.
                 A row counts once for each of its cases or trials.
-            by: Columns whose levels split the rows into strata.
+            by: Columns whose levels split the rows into strata. A number with over twelve
+                values splits them into thirds.
             at: The levels or numbers to compare, baseline first. By default a factor's levels,
                 and 0 and 1 for a number that has no other values.
             step: What is added to each row's number; by default 1.
             contrast: Each level against the "baseline", or "pairwise" against each earlier one.
-            scale: The "difference" of two means, their "ratio", or the ratio of their odds.
+            scale: The "difference" of two means, which is the default; their "ratio"; or the ratio
+                of their odds, which is a marginal "odds-ratio".
             level: The probability of the central interval.
             model: See the class.
             original_scale: After log(y), compare means of y.
             per_exposure: For counts, compare rates for a unit of exposure, not counts for a row.
+            times: For survival; by default the quartiles of the event times.
             frequencies: The cases in each row of `data`, if not in the column that was fitted.
         """
         check_number("level", level, below=1)
-        how = self.standardisation(variable, model, original_scale, per_exposure)
+        how = self.standardisation(variable, model, original_scale, per_exposure, times)
         population = how.population(data, by, frequencies)
         return effects.effects(how, population, at, step, contrast, scale, level)
 
@@ -298,6 +329,7 @@ class Fit(Selection):
         model: Model = "average",
         original_scale: bool = False,
         per_exposure: bool = False,
+        times: ArrayLike | None = None,
     ) -> Standardisation:
         """What `means`, `effects` and their plots get their draws from."""
         analysis = self.analysis
@@ -306,7 +338,7 @@ class Fit(Selection):
         if per_exposure and not analysis.family.has_exposure:
             raise OptionError(f"A {analysis.family.name} fit has no exposure to divide by.")
         posterior, terms = self._posterior(model), self._chosen_terms(model)
-        return Standardisation(analysis, posterior, terms, found, logged, per_exposure)
+        return Standardisation(analysis, posterior, terms, found, logged, per_exposure, times)
 
     def log_predictive_density(self, new: Any, *, model: Model = "average") -> pd.DataFrame:
         """`log_density` of each held-out row's response, and its Monte Carlo `error`.

@@ -17,6 +17,7 @@ from pepbayes.families.base import Family
 from pepbayes.linear.bayes_factor import uses_training_rows
 from pepbayes.priors import Prior
 from pepbayes.results.added import Added
+from pepbayes.results.figures import Estimate, interval_heading, probability
 from pepbayes.results.selection import json_ready
 from pepbayes.results.summary import Text, notes_text, printable, scale_text
 from pepbayes.results.testing import TwoSided
@@ -37,6 +38,7 @@ class NestedTest:
         alternative: "two-sided", or the side of 0 to which the full model confines its coefficient.
         two_sided_log_bf: `log_bf` without that restriction.
         added: The columns that the full model adds.
+        link: Of a binomial model; otherwise None.
         log_bf_error: The numerical error of `log_bf`; 0 when exact.
         full_columns: Columns of the full model, with the intercept; `reduced_columns` likewise.
         rss_ratio: RSS(full) / RSS(reduced), in a linear model.
@@ -66,6 +68,8 @@ class NestedTest:
     alternative: str
     two_sided_log_bf: float
     added: list[str]
+    link: str | None
+    prior_title: str = field(compare=False)
     _posterior: Added = field(compare=False)
 
     @staticmethod
@@ -103,6 +107,8 @@ class NestedTest:
             alternative,
             found.log_bf,
             added,
+            found.family.link,
+            prior.title,
             found.added,
         )
 
@@ -163,7 +169,7 @@ class NestedTest:
     def summary(self, level: float = 0.95) -> Text:
         """The result for reading, with intervals of probability `level`."""
         error = f" +/- {self.log_bf_error:.2g}" if self.log_bf_error else ""
-        family = families.resolve(self.family)
+        family = family_of(self)
         try:
             table = estimate_columns(self, level)
         except DataError as refusal:
@@ -189,6 +195,10 @@ class NestedTest:
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
+
+
+def family_of(test: NestedTest) -> Family:
+    return families.resolve(test.family, test.link)
 
 
 def restriction_text(test: NestedTest) -> str:
@@ -233,26 +243,16 @@ def _share(value: float) -> str:
 
 def estimate_columns(test: NestedTest, level: float) -> pd.DataFrame:
     """`NestedTest.estimates` as text, with any odds or rate ratios."""
-    table, heading = test.estimates(level), f"{100 * level:g}% interval"
+    table, heading = test.estimates(level), interval_heading(level)
     values = table[["mean", "lower", "upper"]].to_numpy()
-    means, intervals = zip(*(_interval_text(*row) for row in values), strict=True)
-    columns = {"Column": test.added, "Estimate": means, heading: intervals}
-    columns["P(above 0)"] = [
-        "> 0.999" if p > 0.999 else "< 0.001" if p < 0.001 else f"{p:.3f}"
-        for p in table["prob_positive"]
-    ]
-    if ratio := families.resolve(test.family).ratio:
-        ratios = (_interval_text(*row) for row in np.exp(values.clip(None, 700)))
-        columns[f"{ratio.capitalize()} ratio"] = [f"{mean} ({ends})" for mean, ends in ratios]
+    slopes = [Estimate.of(*row) for row in values]
+    columns: dict[str, Any] = {"Column": test.added, "Estimate": [each.centre for each in slopes]}
+    columns[heading] = [each.ends for each in slopes]
+    columns["P(above 0)"] = [probability(max(p, 1e-9), 3) for p in table["prob_positive"]]
+    if ratio := family_of(test).ratio:
+        ratios = [Estimate.of(*row) for row in np.exp(values.clip(None, 700))]
+        columns[f"{ratio.capitalize()} ratio"] = pd.Series(ratios, dtype=object)
     return pd.DataFrame(columns)
-
-
-def _interval_text(mean: float, lower: float, upper: float) -> tuple[str, str]:
-    """With digits enough to tell the ends apart."""
-    size, width = max(abs(lower), abs(upper)), upper - lower
-    digits = 3 + (int(math.log10(size / width)) if 0 < width < size else 0)
-    centre, low, high = (f"{float(f'{x:.{digits}g}'):.12g}" for x in (mean, lower, upper))
-    return centre, f"{low} to {high}"
 
 
 def disagreement(family: Family, added: int, log_bf: float, published: float | None) -> list[str]:

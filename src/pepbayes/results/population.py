@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,9 @@ from pepbayes.families.base import Response
 from pepbayes.formula.factors import Factor
 from pepbayes.formula.parsing import variables_of
 from pepbayes.io.table import Labels, Level, Rows, Table, as_labels, match_levels, values_by_row
-from pepbayes.results.variables import Variable, terms_by_variable
+from pepbayes.results.variables import Variable, round_quantiles, terms_by_variable
 
-_MOST_NUMBERS_AS_STRATA = 20
+_MOST_NUMBERS_AS_STRATA = 12
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Population:
         """Of each of `rows`."""
         return (self.frequency * self.response.trials)[self.rows.positions]
 
+    def numbers(self, name: str) -> Floats:
+        """A column of `rows` that must hold numbers."""
+        return self.rows.numbers(name, self.rows.column(name))
+
     def only(self, chosen: Bools) -> Population:
         """Some of `rows`."""
         return replace(self, rows=Rows(self.rows.table, self.rows.positions[chosen]))
@@ -58,11 +63,17 @@ class Population:
         frequency[at[first]] = np.bincount(group, self.frequency[at])
         return replace(self, rows=Rows(table, np.sort(at[first])), frequency=frequency)
 
-    def sample(self, most: int) -> Population:
-        """About so many rows, for a sketch: the same ones each time."""
-        if len(self.rows) <= most:
-            return self
-        return self.only(np.random.default_rng(0).permutation(len(self.rows)) < most)
+    def condensed(self, order: Floats, most: int) -> Population:
+        """So many rows of each stratum, evenly spaced by their value of `order`, for them all."""
+        at = self.rows.positions[np.lexsort((order, self.stratum[self.rows.positions]))]
+        frequency, trials = self.frequency.copy(), self.response.trials
+        for own in np.split(at, np.flatnonzero(np.diff(self.stratum[at])) + 1):
+            if len(own) > most:
+                below = np.cumsum(frequency[own] * trials[own])
+                picked = below.searchsorted((np.arange(most) + 0.5) / most * below[-1])
+                cases = np.bincount(picked, minlength=len(own)) * below[-1] / most
+                frequency[own] = cases / trials[own]
+        return replace(self, frequency=frequency).only(frequency[self.rows.positions] > 0)
 
 
 def population_of(
@@ -94,7 +105,7 @@ def population_of(
     if not usable.any():
         raise DataError("No row of the data is complete, so there is nothing to average over.")
     rows = Rows(table, np.flatnonzero(usable))
-    stratum, strata = _strata(analysis, rows, by)
+    stratum, strata = _strata(analysis, rows, (frequency * new.response.trials)[usable], by)
     return Population(rows, new.x, new.response, frequency, stratum, strata, sorted(variables))
 
 
@@ -144,18 +155,20 @@ def _frequencies(analysis: Analysis, table: Table, given: str | ArrayLike | None
     return values
 
 
-def _strata(analysis: Analysis, rows: Rows, by: Sequence[str]) -> tuple[Ints, pd.DataFrame]:
+def _strata(
+    analysis: Analysis, rows: Rows, cases: Floats, by: Sequence[str]
+) -> tuple[Ints, pd.DataFrame]:
     stratum = np.zeros(len(rows.table), np.int64)
     if not by:
         return stratum, pd.DataFrame(index=range(1))
-    levels, codes = zip(*(_groups(analysis, rows, name) for name in by), strict=True)
+    levels, codes = zip(*(_groups(analysis, rows, cases, name) for name in by), strict=True)
     cells, found = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
     stratum[rows.positions] = found.ravel()
     named = {name: [levels[i][code] for code in cells[:, i]] for i, name in enumerate(by)}
     return stratum, pd.DataFrame(named)
 
 
-def _groups(analysis: Analysis, rows: Rows, name: str) -> tuple[list[Level], Ints]:
+def _groups(analysis: Analysis, rows: Rows, cases: Floats, name: str) -> tuple[list[Level], Ints]:
     """A column's levels, in the fit's order if it has one, and each row's position among them."""
     labels = as_labels(column := rows.column(name))
     factor = Variable.of(analysis, name).factor if name in terms_by_variable(analysis) else None
@@ -163,9 +176,9 @@ def _groups(analysis: Analysis, rows: Rows, name: str) -> tuple[list[Level], Int
         places = match_levels(labels.levels, factor.levels)
         if (places >= 0).all():
             return factor.levels, places[labels.codes]
-    if not isinstance(column, Labels) and len(labels.levels) > _MOST_NUMBERS_AS_STRATA:
-        raise DataError(
-            f"{name!r} has {len(labels.levels):,} different numbers, too many for strata. Add a "
-            "column that groups them, and pass those data."
-        )
-    return labels.levels, labels.codes
+    if isinstance(column, Labels) or len(labels.levels) <= _MOST_NUMBERS_AS_STRATA:
+        return labels.levels, labels.codes
+    cuts = round_quantiles(column, cases, [1 / 3, 2 / 3])
+    ends = [f"{cut:.12g}" for cut in cuts]
+    inner = [f"{low} to {high}" for low, high in pairwise(ends)]
+    return [f"up to {ends[0]}", *inner, f"above {ends[-1]}"], cuts.searchsorted(column)

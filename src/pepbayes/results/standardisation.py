@@ -1,7 +1,8 @@
 """Draws of the mean prediction over a population, with one variable set (g-computation).
 
 For a draw of the coefficients, a stratum's mean is  sum f s r / sum f t  over its rows. Here f is a
-row's frequency, s its size, r its rate once the variable is set, and t its trials.
+row's frequency, s its size, r its rate once the variable is set, and t its trials. Where only
+ratios of rates have a meaning, the mean is geometric.
 """
 
 from __future__ import annotations
@@ -11,13 +12,15 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from pepbayes.analysis import Analysis
 from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.errors import DataError, TooLargeError
-from pepbayes.families.base import Response
+from pepbayes.families.base import Family, Response
+from pepbayes.formula.parsing import variables_of
 from pepbayes.formula.transforms import OutsideRange
 from pepbayes.io.table import Rows, Table
 from pepbayes.linear.aliasing import outside_span
@@ -31,13 +34,15 @@ _CELLS_A_BLOCK = 2**21
 _MOST_PREDICTIONS = 10**8  # rows times draws for one setting, unless that leaves too few draws
 _FEWEST_DRAWS = 1000
 MOST_DRAWS_HELD = 10**8
+_ROWS_A_SKETCH = 400  # in each stratum
 
 
 class MeanDraws(NamedTuple):
-    """By stratum and setting. What is not estimable is NaN."""
+    """By group and setting. What is not estimable is NaN."""
 
+    groups: pd.DataFrame  # each group's stratum and, if the family has several, its outcome
     draws: Floats  # along a last axis
-    exact: Floats | None  # their posterior means, where those need no draws
+    exact: Floats | None = None  # their posterior means, where those need no draws
 
 
 @dataclass(frozen=True)
@@ -50,11 +55,14 @@ class Standardisation:
     variable: Variable
     logged: Logged | None = None  # to go back to the original scale
     per_exposure: bool = False
+    times: ArrayLike | None = None
+    sketch: bool = False  # for a plot: from fewer rows and draws
 
     @property
     def _is_linear(self) -> bool:
         """Then the mean prediction is the prediction for the mean row."""
-        return self.analysis.family.least_squares and not self.logged
+        family = self.analysis.family
+        return (family.least_squares and not self.logged) or family.relative
 
     def population(
         self,
@@ -68,25 +76,60 @@ class Standardisation:
 
     def means(self, population: Population, settings: Sequence[Setting]) -> MeanDraws:
         """Memory does not grow with the rows: they go through in blocks."""
-        posterior = self.posterior
+        posterior, family = self.posterior, self.analysis.family
         if not self._is_linear:
             population = population.merged()
-            posterior = posterior.thinned(
-                max(_MOST_PREDICTIONS // len(population.rows), _FEWEST_DRAWS)
+            most = _MOST_PREDICTIONS // len(population.rows)
+            if self.sketch:
+                population, most = population.condensed(self._rest(population), _ROWS_A_SKETCH), 0
+            posterior = posterior.thinned(max(most, _FEWEST_DRAWS))
+        outcomes, groups = family.given(posterior.nuisance).outcomes(self.times), population.strata
+        if name := family.outcome_name:
+            own = pd.DataFrame(
+                {name + "_" * (name in groups): pd.Series(list(outcomes), dtype=object)}
             )
-        check_size(len(population.strata) * len(settings), len(posterior.models))
-        means = np.stack([self._mean(posterior, population, each) for each in settings], axis=1)
+            groups = groups.merge(own, "cross")
+        check_size(len(groups) * len(settings), len(posterior.models))
+        families = list(outcomes.values())
+        means = np.stack([self._mean(posterior, families, population, s) for s in settings], axis=1)
+        if self._absorbed:
+            means[:] = np.nan
+        if family.relative:
+            return MeanDraws(groups, np.exp(means[..., :-1].clip(-300, 300)))
         if self._is_linear:
-            return MeanDraws(means[..., :-1], means[..., -1])
-        return MeanDraws(means, None)
+            return MeanDraws(groups, means[..., :-1], means[..., -1])
+        return MeanDraws(groups, means)
+
+    @property
+    def _absorbed(self) -> bool:
+        """Whether some of the variable's effect lies in the strata, where no column measures it."""
+        analysis, space = self.analysis, self.analysis.space
+        strata = variables_of(factor.expression for factor in analysis.encoder.response.strata)
+        lost = set(self.variable.terms).intersection(space.not_estimable)
+        columns = [1 + column for j in lost for column in space.terms[j].columns]
+        return (
+            self.variable.name in strata or not np.isin(columns, analysis.relations.indices).all()
+        )
+
+    def _rest(self, population: Population) -> Floats:
+        """Each row's mean linear predictor, without the variable's terms."""
+        slopes = self.posterior.mean[1:].copy()
+        for j in self.variable.terms:
+            slopes[self.analysis.space.terms[j].columns] = 0
+        return (population.x @ slopes + population.response.offset)[population.rows.positions]
 
     def _mean(
-        self, posterior: CoefficientPosterior, population: Population, setting: Setting
+        self,
+        posterior: CoefficientPosterior,
+        outcomes: Sequence[Family],
+        population: Population,
+        setting: Setting,
     ) -> Floats:
-        """By stratum and draw. Where it is linear, the exact mean follows the draws."""
+        """By group and draw. Where it is linear, the exact mean follows the draws."""
         family, count = self.analysis.family, len(population.strata)
         width = population.x.shape[1] + 1 if self._is_linear else len(posterior.models)
-        sums, totals, unknown = np.zeros((count, width)), np.zeros(count), np.zeros(count, bool)
+        sums = np.zeros((count, len(outcomes), width))
+        totals, unknown = np.zeros(count), np.zeros(count, bool)
         for at, x, response, estimable in self._blocks(population, setting):
             frequency, stratum = population.frequency[at], population.stratum[at]
             size = family.size(response)
@@ -97,12 +140,14 @@ class Standardisation:
             totals += np.bincount(stratum, frequency * cases, count)
             unknown[stratum[~estimable]] = True
             if self._is_linear:
-                sums += weights @ np.column_stack([x, response.offset])
+                sums[:, 0] += weights @ np.column_stack([x, response.offset])
                 continue
             for block, eta in posterior.linear_predictors(x, ~unknown[stratum]):
-                rates = mean_rates(family, posterior, eta, response[block, None], self.logged)
-                sums += weights[:, block] @ rates
-        means = sums / np.where(unknown | (totals == 0), np.nan, totals)[:, None]
+                for k, outcome in enumerate(outcomes):
+                    rates = mean_rates(outcome, posterior, eta, response[block, None], self.logged)
+                    sums[:, k] += weights[:, block] @ rates
+        totals[unknown | (totals == 0)] = np.nan
+        means = (sums / totals[:, None, None]).reshape(-1, width)
         if not self._is_linear:
             return means
         x, offset = np.column_stack([np.ones(count), means[:, :-1]]), means[:, -1:]
@@ -138,8 +183,8 @@ class Standardisation:
         name = self.variable.name
         return table.with_column(name, setting.applied_to(table.column(name), len(table)))
 
-    def within_splines(self, population: Population, setting: Setting) -> Population:
-        """Without the rows that a step would carry past the end of a spline."""
+    def within_range(self, population: Population, setting: Setting) -> Population:
+        """Without the rows that a step would carry past the end of a spline or of breaks."""
         table = self._table(population.rows.table, setting)
         blocks = [self.analysis.encoder.blocks[j] for j in self._varied_terms]
         while True:

@@ -55,24 +55,26 @@ def _paragraph(text: str) -> str:
     )
 
 
-def _is_text(name: str) -> bool:
-    """Which columns are aligned left."""
-    return name in ("Term", "Terms", "Column", "Verdict", "")
+def _are_text(table: pd.DataFrame) -> list[bool]:
+    """Which columns are aligned left: the first `attrs["labels"]`, and those that hold words."""
+    labels = table.attrs.get("labels", 0)
+    words = ("Term", "Terms", "Column", "Verdict", "")
+    return [place < labels or name in words for place, name in enumerate(table.columns)]
 
 
 def _table(table: pd.DataFrame) -> str:
     columns = []
-    for name, values in table.items():
-        cells = [printable(cell) for cell in (name, *values)]
-        columns.append(padded(cells, right=not _is_text(name)))
+    for (name, values), left in zip(table.items(), _are_text(table), strict=True):
+        cells = [printable(str(cell)) for cell in (name, *values)]
+        columns.append(padded(cells, right=not left))
     return "\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
 
 def _html_table(table: pd.DataFrame) -> str:
     def row(tag: str, cells: Sequence[str]) -> str:
-        sides = ["left" if _is_text(name) else "right" for name in table.columns]
+        sides = ["left" if left else "right" for left in _are_text(table)]
         return "<tr>" + "".join(
-            f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>'
+            f'<{tag} style="text-align:{side}">{html.escape(str(cell))}</{tag}>'
             for side, cell in zip(sides, cells, strict=True)
         ) + "</tr>"  # fmt: skip
 

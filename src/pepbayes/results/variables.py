@@ -17,6 +17,7 @@ from pepbayes.formula.parsing import variables_of
 from pepbayes.io.table import Column, Labels, Level, Rows, match_levels, normal_level, number_in
 
 _FEW_VALUES = 5
+_GRID = 41
 
 
 class Setting(NamedTuple):
@@ -41,7 +42,7 @@ class Variable:
     name: str
     terms: list[int]
     factor: Factor | None  # if the formula takes the column itself as categories
-    fitted_sd: float | None  # if it takes the column itself as a number
+    indicator: bool  # if it takes the column itself as a number, which was 0 or 1
 
     @staticmethod
     def of(analysis: Analysis, name: str) -> Variable:
@@ -55,11 +56,10 @@ class Variable:
                 f"No term of the fit uses a variable {name!r}.{suggestion(str(name), known)} "
                 f"The variables are {listing(list(known))}."
             )
-        factors = (f for j in known[name] for f in analysis.encoder.blocks[j].factors)
-        factor = next((f for f in factors if f.levels and _subject(f) == name), None)
-        is_column = name in analysis.columns
-        sd = float(analysis.column_sd[analysis.columns.index(name)]) if is_column else None
-        return Variable(name, known[name], factor, sd)
+        blocks = analysis.encoder.blocks
+        own = [f for j in known[name] for f in blocks[j].factors if subject(f) == name]
+        factor = next((f for f in own if f.levels), None)
+        return Variable(name, known[name], factor, any(f.indicator for f in own))
 
     def levels(self, rows: Rows) -> list[Level] | None:
         """Those of a factor, or of an indicator that is 0 or 1; None for any other number."""
@@ -67,8 +67,7 @@ class Variable:
             return self.factor.levels
         if isinstance(column := rows.column(self.name), Labels):
             return column.levels
-        could_be_indicator = self.fitted_sd is not None and self.fitted_sd < 0.6
-        return [0, 1] if could_be_indicator and np.isin(column, (0, 1)).all() else None
+        return [0, 1] if self.indicator else None
 
     def chosen_values(self, at: Sequence[Level], rows: Rows) -> list[Level]:
         """The user's values, spelt as the fit spells them."""
@@ -107,6 +106,26 @@ def typical_values(numbers: Floats, cases: Floats) -> list[Level]:
     return [normal_level(value) for value in values]
 
 
+def grid(numbers: Floats, cases: Floats) -> list[Level]:
+    """Each value if there are few, and otherwise even steps along the central 95%."""
+    if len(values := np.unique(numbers)) > _GRID // 4:
+        ends = round_quantiles(numbers, cases, [0.025, 0.975])
+        low, high = ends if len(ends) > 1 else values[[0, -1]]
+        values = np.linspace(low, high, _GRID)
+    return [normal_level(value) for value in values]
+
+
+def round_quantiles(numbers: Floats, cases: Floats, shares: Sequence[float]) -> Floats:
+    """The distinct quantiles, rounded to a tenth of the spread or finer, and within the range."""
+    low, high, *found = quantiles(numbers, cases, [0.025, 0.975, *shares])
+    unit = 10 ** (np.floor(np.log10((high - low) or np.ptp(numbers) or 1)) - 1)
+    steps = np.round(np.divide(found, unit))
+    steps = steps.clip(np.ceil(numbers.min() / unit), np.floor(numbers.max() / unit))
+    return np.unique([float(f"{value:.12g}") for value in steps * unit]).clip(
+        numbers.min(), numbers.max()
+    )
+
+
 def quantiles(numbers: Floats, cases: Floats, shares: Sequence[float]) -> Floats:
     """Values that the data hold, with each row counted once for each of its cases."""
     order = np.argsort(numbers)
@@ -114,7 +133,7 @@ def quantiles(numbers: Floats, cases: Floats, shares: Sequence[float]) -> Floats
     return numbers[order[np.searchsorted(below, np.multiply(shares, below[-1]))]]
 
 
-def _subject(factor: Factor) -> str | None:
+def subject(factor: Factor) -> str | None:
     """The column x, if the factor is x or C(x)."""
     expression, call = factor.expression, factor.expression.factor_call
     bare = expression.tree is None or (call is not None and isinstance(call.args[0], ast.Name))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
+from pepbayes.core.text import split_list
 from pepbayes.errors import FormulaError, listing, suggestion
 
 
@@ -18,20 +19,29 @@ class Term:
 
 
 def find_terms(terms: Sequence[Term], names: str | Sequence[str], kind: str = "term") -> list[int]:
-    """Positions of the named terms. Spacing, quoting and the order of factors do not matter."""
+    """Positions of the named terms. Spacing, quoting and the order of factors do not matter.
+
+    One name may list several, as in "a,b" or "a + b".
+    """
     exact = {term.name: position for position, term in enumerate(terms)}
-    found = []
+
+    def find(name: str) -> list[int]:
+        if name in exact:
+            return [exact[name]]
+        if (
+            len(alike := [exact[known] for known in exact if _spelling(known) == _spelling(name)])
+            == 1
+        ):
+            return alike
+        if len(parts := split_list(name, ",+")) > 1:
+            return [position for part in parts for position in find(part)]
+        raise FormulaError(
+            f"{name!r} is not a {kind} of the formula.{suggestion(name, exact)} "
+            f"The {kind}s are {listing(list(exact))}."
+        )
+
     several = isinstance(names, Iterable) and not isinstance(names, str)
-    for name in map(str, names if several else [names]):
-        if name not in exact:
-            alike = [exact[known] for known in exact if _spelling(known) == _spelling(name)]
-            if len(alike) != 1:
-                raise FormulaError(
-                    f"{name!r} is not a {kind} of the formula.{suggestion(name, exact)} "
-                    f"The {kind}s are {listing(list(exact))}."
-                )
-        found.append(exact[name] if name in exact else alike[0])
-    return found
+    return [position for name in (names if several else [names]) for position in find(str(name))]
 
 
 def parts_of(terms: Sequence[Term]) -> list[list[int]]:

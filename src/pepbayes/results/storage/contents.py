@@ -17,6 +17,7 @@ from scipy import sparse
 from pepbayes import __version__, priors
 from pepbayes.analysis import Analysis, likelihood_evidence
 from pepbayes.core.checks import to_text
+from pepbayes.core.text import Remark
 from pepbayes.design import Design, Encoder
 from pepbayes.errors import OptionError
 from pepbayes.families.base import Response
@@ -26,6 +27,7 @@ from pepbayes.linear.evidence import LinearEvidence
 from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.options import Settings
 from pepbayes.priors.staged import Stage
+from pepbayes.results.storage import inputs
 from pepbayes.search.evidence import Evidence
 from pepbayes.search.posterior import CoefficientPosterior, ModelPosterior
 from pepbayes.search.support import Mixture, Support, Trace
@@ -116,8 +118,10 @@ def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
         "method": found.support.method,
         "details": analysis.details | found.details,
         "data_notes": analysis.notes,
+        "remarks": [at for at, note in enumerate(analysis.notes) if isinstance(note, Remark)],
         "search_notes": found.notes,
         "labels": None,
+        "inputs": None,
     }
     groups = {"outcome": _arrays(found, _OUTCOME), **found.support.arrays()}
     groups["outcome"] |= {name: a for name, a in _arrays(found, _DERIVED).items() if a is not None}
@@ -128,6 +132,7 @@ def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
     if design:
         groups["rows"] = {"x": design.x, "rows": design.rows, **_arrays(design.response, _RESPONSE)}
         document["labels"] = _labels_to_json(design.index)
+        document["inputs"], groups["inputs"] = inputs.taken_apart(design.inputs)
     posteriors = {f"single-{i}-": each for i, each in enumerate(single.values())}
     for prefix, posterior in (posteriors | ({"": averaged} if averaged else {})).items():
         groups[f"{prefix}posterior"] = _arrays(posterior, _POSTERIOR)
@@ -267,7 +272,9 @@ def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
     )
     require(space.free == document["free"])
     family = replace(encoder.response.family, dispersion=float(document["dispersion"]))
-    notes, N, design = tuple(document["data_notes"]), float(document["sample_size"]), None
+    given = enumerate(document["data_notes"])
+    notes = tuple(Remark(note) if at in document["remarks"] else note for at, note in given)
+    N, design = float(document["sample_size"]), None
     if rows := groups.get("rows"):
         index = (
             _labels_from_json(labels) if (labels := document["labels"]) else pd.Index(rows["rows"])
@@ -277,6 +284,9 @@ def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
         response = Response(**{name: rows[name] for name in _RESPONSE})
         design = Design(
             family, rows["x"], response, rows["rows"], index, terms, columns, encoder, notes
+        )
+        design = replace(
+            design, inputs=inputs.rebuilt(document["inputs"], groups.get("inputs", {}), n)
         )
     stages, summary = _stages(document["stages"], space), groups.get("summary", {})
     evidence: Evidence

@@ -49,6 +49,7 @@ def upgrade(document: dict[str, Any], groups: dict[str, Arrays]) -> None:
     # There was one g and no dispersion, and a model with dependent columns had probability 0.
     # Interactions were raw products: the encoder has no centres.
     document |= {"stages": None, "dispersion": 0.0, "sample_size": document["n"], "labels": None}
+    document |= {"remarks": [], "inputs": None}
     document["aliasing"] = {"dropped": [], "ranks": [], "spare": 0, "by_rank": False}
     document["settings"]["top"] = min(document["settings"]["top"], MOST_MODELS)
     document["read_options"] = upgrade_record(document["read_options"])
