@@ -59,6 +59,8 @@ def headline(fit: Fit) -> str:
     start = f"Of {count(len(free), 'candidate term')},"
     if not sure:
         return f"{start} {_are(likely)} more likely than not {aim}."
+    if sure == len(free) > 1:
+        return f"All {sure:,} candidate terms are very likely {aim}."
     others = f" Another {_are(likely - sure)} more likely than not." if likely > sure else ""
     return f"{start} {_are(sure)} very likely {aim}.{others}"
 

@@ -55,8 +55,7 @@ def of_test(test: NestedTest) -> list[str]:
     if test.published_log_bf is not None:
         form = "" if family.least_squares else ", in its large-sample form"
         prior.append(
-            f"Under that{form}, the two-sided log Bayes factor is "
-            f"{test.published_log_bf:.2f}."
+            f"Under that{form}, the two-sided log Bayes factor is {test.published_log_bf:.2f}."
         )
     return _paragraphs(model, prior)
 
@@ -95,8 +94,8 @@ def _staging(family: Family, selection: bool) -> list[str]:
         "was chosen by simulation, mostly of linear models.",
         "It has three known limits. A column that is a close proxy for a factor tends to enter "
         "beside it or in its place. A factor adjusts the other terms only as far as it is in the "
-        "model, unless it is kept. And terms whose log Bayes factor is above 5 are judged first, so "
-        "a result can jump where a term crosses that line." * selection,
+        "model, unless it is kept. And terms whose log Bayes factor is above 5 are judged first, "
+        "so a result can jump where a term crosses that line." * selection,
         f'For the published prior, run the analysis with prior="{family.published_prior}" '
         f"(--prior {family.published_prior}).",
     ]

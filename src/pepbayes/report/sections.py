@@ -67,8 +67,8 @@ def effects(fit: Fit, table: pd.DataFrame) -> list[Part]:
     crowd = table.index.isin([column for columns in folded.values() for column in columns])
     worth = int((table["inclusion"][~crowd].iloc[lead:] >= _WORTH_LISTING).sum())
     chosen = lead + np.array(chosen_columns(fit, min(max(worth, TOP), _MOST_COLUMNS)), int)
-    shown = table.iloc[[*range(lead), *sorted({*chosen, *np.flatnonzero(crowd)})]]
-    hidden = len(table) - len(shown)
+    shown = table.iloc[[*range(lead), *sorted(chosen[~crowd[chosen]])]]
+    hidden = int((~crowd).sum()) - len(shown)
     reading = [
         "The averaged estimate counts a coefficient as 0 in the models that leave it out, so it is "
         "pulled towards no effect where a term is in doubt. The estimate “if included” comes from "
@@ -105,21 +105,22 @@ def effects(fit: Fit, table: pd.DataFrame) -> list[Part]:
     ]
     for term, columns in folded.items():
         some = f"first {_MOST_COLUMNS} of the " * (len(columns) > _MOST_COLUMNS)
-        own = _estimate_columns(table.loc[columns[:_MOST_COLUMNS]], fold=False)
+        own = _estimate_columns(table.loc[columns[:_MOST_COLUMNS]])
         parts.append(TablePart(f"The {some}{len(columns):,} columns of {term}", own, folded=True))
     return parts
 
 
-def _estimate_columns(table: pd.DataFrame, fold: bool = True) -> dict[str, Sequence[Cell]]:
+def _estimate_columns(table: pd.DataFrame) -> dict[str, Sequence[Cell]]:
     """Narrow enough for a phone."""
-    cells, what = paper.printed(table, fold), table.attrs["ratio"]
-    columns = {"Term": list(cells["Term"])}
+    cells, what = paper.printed(table, fold=False), table.attrs["ratio"]
+    columns: dict[str, Sequence[Cell]] = {"Term": list(cells["Term"])}
     if what:
         columns |= {"Coefficient": list(cells["Mean"]), "Averaged ratio": list(cells.iloc[:, 4])}
     else:
         pairs = zip(cells["Mean"], cells.iloc[:, 4], strict=True)
         columns["Averaged"] = [ends and Estimate(mean, *ends.split(" to ")) for mean, ends in pairs]
-    return {**columns, "If included": list(cells["If included"])}
+    in_doubt = (table["inclusion"] < 0.9995).any()
+    return columns | ({"If included": list(cells["If included"])} if in_doubt else {})
 
 
 def models(fit: Fit) -> list[Part]:
