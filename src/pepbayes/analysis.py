@@ -234,7 +234,8 @@ def unanchored_parents(space: ModelSpace) -> list[str]:
 
 def _notes_on_space(space: ModelSpace, n: int, prior: Prior, keep: Sequence[int]) -> list[str]:
     """Also refuses a space in which nothing can be tested."""
-    most, notes = space.most_columns, []
+    most = space.most_columns
+    notes: list[str] = []
     limit = f"{n:,} rows" + f" and the prior {priors.describe(prior)!r}" * (most < n - 1)
     needed = space.reference_width + min(space.rules.width, default=0) - space.aliasing.spare
     if needed > most:

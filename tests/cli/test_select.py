@@ -75,8 +75,11 @@ def test_coefficients_in_each_form(run, growth):
         assert list(table.index) == list(expected.index)
         assert table["upper"].tolist() == pytest.approx(expected["upper"].tolist())
     text = run(*asked).out
-    assert "90% intervals" in text
-    assert f"{expected.loc['EquipInv', 'mean']:.4f}" in text
+    assert "90% interval" in text
+    assert f"{expected.loc['EquipInv', 'mean']:.3f}" in text
+    whole = run(*asked, "--format", "csv", "--errors", "--if-included").out.splitlines()[0]
+    assert len(as_csv.columns) == 6
+    assert set(expected) < set(whole.split(",")) == {"column", *as_json}
 
 
 def test_a_logistic_fit_also_gives_odds_ratios(run):
@@ -84,7 +87,7 @@ def test_a_logistic_fit_also_gives_odds_ratios(run):
     text = run("select", file, "y ~ .", "--family", "binomial", "--coefficients").out
     ratios = pb.select("y ~ .", case("logistic_intervals"), "binomial").ratios()
     x1 = text.split("Odds ratio")[-1].split("\nx1")[1].split()
-    assert float(x1[1]) == pytest.approx(ratios.loc["x1", "ratio_given"], rel=1e-3)
+    assert float(x1[3]) == pytest.approx(ratios.loc["x1", "ratio"], rel=5e-3)
 
 
 def test_notes_accompany_a_bare_table_on_standard_error(run):

@@ -42,7 +42,8 @@ def test_equal_predictions_stay_in_one_group_with_the_textbook_interval(family):
     data = study().assign(ill=lambda d: (d.ill == "yes") * 1, male=lambda d: d.sex == "M")
     response = {"gaussian": "y", "binomial": "ill", "poisson": "visits"}[family]
     data = data.sort_values(response)
-    ax = pb.plot.calibration(pb.select(f"{response} ~ sex", data, family, "bic", draws=200))
+    fit = pb.select(f"{response} ~ sex", data, family, "bic", dispersion=0, draws=200)
+    ax = pb.plot.calibration(fit)
     observed = drawn(ax, "Group").get_ydata()
     assert sorted(observed) == pytest.approx(sorted(data.groupby("sex")[response].mean()))
     y = data.loc[data.male, response]

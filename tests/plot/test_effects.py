@@ -3,6 +3,7 @@ import pytest
 
 import pepbayes as pb
 from pepbayes.errors import OptionError
+from pepbayes.plot.effects import _density
 from tests.plot.fits import FORMULAS, drawn, fitted, reloaded, row_names, study, wide
 
 
@@ -40,8 +41,26 @@ def test_one_model_shows_only_its_own_columns():
 def test_a_factor_of_many_levels_does_not_crowd_out_the_other_terms():
     data = study().assign(clinic=[f"c{i % 40}" for i in range(240)])
     ax = pb.plot.coefficients(pb.select("y ~ clinic + age + loss", data, keep="clinic", draws=200))
-    assert {"age", "loss"} < set(row_names(ax))
-    assert ax.get_ylabel() == "25 of 41 columns"
+    assert sorted(row_names(ax)) == ["age", "loss"]
+    assert ax.get_ylabel() == "2 of 41 columns"
+
+
+def test_levels_and_indicators_have_their_whole_effect(tmp_path):
+    data = study().assign(male=lambda d: (d.sex == "M") * 1)
+    fit = reloaded(pb.select("y ~ age + dose * male + site", data, draws=200), tmp_path)
+    ax, sd = pb.plot.coefficients(fit), data[["age", "dose"]].std(ddof=0)
+    steps = drawn(ax, "Averaged").get_xdata() / fit.coefficients().loc[row_names(ax), "mean"]
+    levels = dict.fromkeys(["male", "site[T.north]", "site[T.west]"], 1)
+    assert steps.to_dict() == pytest.approx({**sd, "dose:male": sd["dose"], **levels})
+
+
+def test_the_modes_of_a_mixture_stay_apart():
+    random = np.random.default_rng(0)
+    values = np.append(random.normal(1, 0.01, 1500), random.normal(1.5, 0.01, 500))
+    at, density = _density(np.append(values, random.normal(1.06, 0.01, 1500)))
+    low, gap, high, far = np.interp([1, 1.03, 1.06, 1.5], at, density)
+    assert gap < 0.2 * min(low, high)
+    assert far / low == pytest.approx(1 / 3, rel=0.3)
 
 
 def test_spike_and_curve_share_the_probability():

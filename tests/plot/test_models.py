@@ -10,15 +10,15 @@ from tests.plot.fits import drawn, fitted, reloaded, row_names, study, wide
 
 
 def maximum_likelihood(design, columns):
-    x, y, w = (
-        np.column_stack([np.ones(len(design.response.y)), design.x[:, columns]]),
-        design.response.y,
-        design.response.weights,
-    )
-    mean = {"gaussian": lambda eta: eta, "binomial": special.expit, "poisson": np.exp}[
-        design.family
-    ]
-    return optimize.fsolve(lambda b: x.T @ (y - w * mean(x @ b)), np.zeros(x.shape[1]))[1:]
+    response = design.response
+    x = np.column_stack([np.ones(len(response.y)), design.x[:, columns]])
+    inverse_links = {"gaussian": lambda eta: eta, "binomial": special.expit, "poisson": np.exp}
+    mean = inverse_links[design.family.name]
+
+    def score(beta):
+        return x.T @ (response.y - mean(x @ beta + response.offset))
+
+    return optimize.fsolve(score, np.zeros(x.shape[1]))[1:]
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])

@@ -1,10 +1,18 @@
+import re
+
+import numpy as np
+import pytest
+
 import pepbayes as pb
 from pepbayes.report.findings import findings, headline
+from pepbayes.report.variables import Variables
 from tests.plot.fits import compared, fitted, study, wide
 
 
 def by_lead(fit, comparison=None):
-    return {found.lead: found for found in findings(fit, fit.coefficients(), comparison)}
+    variables = Variables(fit, fit.coefficient_table(if_included=True), None, None)
+    found = [*variables.leads(), *findings(fit, variables.directions(), comparison)]
+    return {each.lead: each for each in found}
 
 
 def test_terms_are_graded_and_only_plain_ones_get_a_direction():
@@ -13,8 +21,37 @@ def test_terms_are_graded_and_only_plain_ones_get_a_direction():
     assert 0.25 < fitted().inclusion["noise"] < 0.5
     assert found["Less likely than not, but uncertain"].terms == ["noise"]
     assert found["Kept in every model"].terms == ["age"]
-    assert found["Positive association."].terms == ["age"]
     assert found["Negative association."].terms == ["loss"]
+    assert found["dose."].text == "On average, y rises with dose. Its effect depends on sex."
+    assert found["site."].text.startswith("On average, y is highest for west and lowest for")
+
+
+def test_a_kept_variable_has_its_effect_for_a_round_step():
+    fit = fitted("binomial")
+    text, ratio = by_lead(fit)["age."].text, fit.ratios().loc["age", "ratio"] ** 10
+    assert text.startswith(f"Adjusted odds ratio: {ratio:.2f} (")
+    difference = fit.effects("age", step=10)["mean"].item()
+    assert f"Difference in the chance of ill = yes: {difference:.3f} (" in text
+    assert text.count("for a rise of 10.") == 2
+
+
+@pytest.mark.parametrize(
+    ("mean", "words"),
+    [
+        ("8 * x - x ** 2", "rises until x is about 4, then falls"),
+        ("x ** 2 - 12 * x", "falls until x is about 6, then rises"),
+        ("-(x ** 2)", "falls with x"),
+    ],
+)
+def test_a_variable_is_described_through_all_its_terms(mean, words):
+    data = study().assign(x=np.linspace(0, 10, 240)).eval(f"y = {mean} + noise")
+    found = by_lead(pb.select("y ~ x + I(x^2)", data, draws=500))
+    said = found["x."].text
+    assert not {"Positive association.", "Negative association."} & set(found)
+    if turn := re.search(r"about ([\d.]+)", said):
+        assert float(turn[1]) == pytest.approx(round(float(turn[1])), abs=0.15)
+        said = said.replace(turn[1], f"{float(turn[1]):.0f}")
+    assert said == f"On average, y {words}."
 
 
 def test_headlines():

@@ -9,6 +9,7 @@ import pytest
 
 import pepbayes as pb
 from pepbayes.errors import DataError, OptionError
+from pepbayes.results.figures import Estimate
 from tests.plot.fits import FORMULAS, awkward, compared, fitted, reloaded, study, wide
 from tests.support import case
 
@@ -52,7 +53,68 @@ def test_a_page_has_the_fits_numbers_notes_and_methods(write, tmp_path):
 def test_the_other_families_have_ratios(family, ratio, write):
     fit = fitted(family)
     text = words(write(fit)).split(f"{ratio} ratios")[1]
-    assert f"loss {fit.ratios().loc['loss', 'ratio']:.3f} (" in text
+    row = fit.coefficient_table().loc["loss"]
+    assert f"loss {Estimate.of(*row[['mean', 'lower', 'upper']]).centre} " in text
+    assert f" {Estimate.of(*fit.ratios().loc['loss', ['ratio', 'lower', 'upper']])}" in text
+
+
+def test_the_exposure_leads_even_without_rows(write, tmp_path):
+    fit = reloaded(fitted(), tmp_path)
+    text = words(write(fit, exposure="loss"))
+    assert text.index("loss. Difference in the mean of y: -0.") < text.index("candidate terms")
+    assert "age. Difference" not in text
+    assert "Its effect is not given. This fit was saved" in words(write(fit, exposure="dose"))
+    assert "dose. Difference in the mean" in words(write(fit, exposure="dose", data=study()))
+    with pytest.raises(OptionError, match="Did you mean 'dose'"):
+        write(fit, exposure="dos")
+
+
+def test_the_warning_box_holds_only_warnings(write, tmp_path):
+    page = write(reloaded(fitted("binomial"), tmp_path))
+    assert "Before you rely on this" not in page
+    assert page.index("The event is ill") > page.index("<h2>Methods")
+    data = study().assign(noise=lambda d: d.noise.mask(d.index < 3))
+    page = write(pb.select("ill ~ noise", data, "binomial", draws=200))
+    box = page.split('class="notes"')[1].split("</section>")[0]
+    assert ("Dropped 3" in box, "The event" in box) == (True, False)
+
+
+def test_a_kept_factor_is_folded_away(write):
+    data = study().assign(clinic=[f"c{i % 40}" for i in range(240)])
+    page = write(pb.select("y ~ clinic + age + loss", data, keep="clinic", draws=200))
+    assert page.index('"row">loss</th><td>-') < page.index("The 39 columns of clinic")
+    assert page.index("The 39 columns of clinic") < page.index("clinic (c1 vs c0)")
+
+
+def test_the_methods_say_what_the_default_prior_is(write):
+    counts = pb.select("visits ~ loss", study(), "poisson", draws=200)
+    text = words(write(counts))
+    assert f"N = {round(counts.sample_size, 1):,.12g}" in text
+    assert f"The dispersion, shared by all models, was {counts.dispersion:.3g}" in text
+    assert 'prior="cr-pep"' in text
+    text = words(write(fitted()))
+    for fact in "software's own", "not been published", "close proxy", 'prior="pep"', "Matched BF":
+        assert fact in text
+    assert "software's own" not in words(write(pb.select("y ~ loss", study(), prior="pep")))
+
+
+def test_verdicts_that_rest_on_the_prior_are_shown_unasked(write):
+    changes = fitted().prior_sensitivity()["verdict_changes"]
+    assert list(changes.index[changes]) == ["noise"]
+    text = words(write(fitted()))
+    assert "gains noise" in text
+    assert "Whether the prior matters" in text
+
+
+def test_a_test_as_a_page(write):
+    test = pb.bayes_factor("ill ~ loss", "ill ~ 1", study(), "binomial", alternative="less")
+    page = write(test, title="<b>Loss")
+    for fact in test.evidence.capitalize(), "with loss < 0", "Odds ratio", "one-sided", "<b>Loss":
+        assert fact in words(page)
+    assert ("<b>" in page, len(pictures(page))) == (False, 1)
+    assert "partial R^2" in words(write(pb.bayes_factor("y ~ 1", "y ~ 0", study())))
+    with pytest.raises(OptionError, match="not for a test"):
+        write(test, exposure="loss")
 
 
 def test_a_loaded_wide_fit_lists_every_term_and_says_what_it_could_not_check(write, tmp_path):

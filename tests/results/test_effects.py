@@ -88,6 +88,20 @@ def test_frequencies_count_cases_even_in_a_loaded_fit(data, tmp_path):
         loaded.effects("z")
 
 
+def test_a_fit_saved_with_its_rows_needs_no_data(fits, tmp_path):
+    fits["poisson"].save(tmp_path / "fit", rows=True)
+    expected = fits["poisson"].effects("z", by="g")
+    pd.testing.assert_frame_equal(pb.load(tmp_path / "fit").effects("z", by="g"), expected)
+
+
+def test_a_number_splits_the_rows_into_thirds(fits, data):
+    table = fits["gaussian"].effects("g", by="x")
+    top = table.index[-1][0]
+    above = data[data.x > float(top.removeprefix("above "))]
+    assert len(above) == pytest.approx(100, abs=10)
+    np.testing.assert_allclose(table.loc[top], fits["gaussian"].effects("g", above))
+
+
 def test_trials_count_cases(data):
     data = data.assign(s=data.n * data.binomial)
     fit = pb.select("cbind(s, n - s) ~ g + z", data, "binomial", dispersion=0, draws=500)
@@ -145,7 +159,6 @@ def test_the_original_scale_has_log_normal_means(data, response):
         ("g", {"step": 2}, "is a factor"),
         ("g", {"at": ["a", "d"]}, "has no level 'd'"),
         ("g", {"at": ["a"]}, "two values"),
-        ("g", {"by": "x"}, "too many for strata"),
         ("g", {"by": "sex"}, "holds no variable 'sex'"),
         ("g", {"by": "g"}, "other columns"),
         ("z", {"step": 0}, "other than 0"),

@@ -80,8 +80,9 @@ class Results:
 
     def table(self, fit: "Fit") -> "pd.DataFrame":
         """The coefficients, as asked for."""
-        more = {"center": self.center, "if_included": self.if_included, "errors": self.errors}
-        return fit.coefficient_table(self.level, **more)
+        return fit.coefficient_table(
+            self.level, center=self.center, if_included=self.if_included, errors=self.errors
+        )
 
     def check(self) -> None:
         """Refuse now what would otherwise fail after the search."""

@@ -151,7 +151,13 @@ def _density(values: Floats) -> tuple[Floats, Floats]:
 
     low, high = np.quantile(values, [0.001, 0.999])
     inside = (values[(values >= low) & (values <= high)] - low) / (high - low)
-    rule = {"bw": "isj", "adaptive": True, "bound_correction": False, "custom_lims": (-0.1, 1.1)}
+    rule = {
+        "bw": "isj",
+        "bw_fct": 1.5,
+        "adaptive": True,
+        "bound_correction": False,
+        "custom_lims": (-0.1, 1.1),
+    }
     at, density, _ = array_stats.kde(inside, grid_len=1024, **rule)
     return low + (high - low) * at, density
 

@@ -68,15 +68,15 @@ def _contents(
     if comparison is not None:
         _check_comparison(fit, comparison)
     body: dict[str, list[Part]] = {"Which terms matter": sections.terms(fit)}
+    variables = None
     try:
-        variables = Variables(fit, fit.coefficient_table(if_included=True), data, exposure)
+        table = fit.coefficient_table(if_included=True)
     except DataError as error:
-        variables = None
         reason = f"This fit has no coefficients, and so no predictions to check. {error}"
         body["How large the effects are"] = [Paragraph(reason)]
     else:
-        sizes = sections.effects(fit, variables.table)
-        body["How large the effects are"] = [*variables.pictures(), *sizes]
+        variables = Variables(fit, table, data, exposure)
+        body["How large the effects are"] = [*variables.pictures(), *sections.effects(fit, table)]
     body["The best models"] = sections.models(fit)
     priors = fit.quick_sensitivity() if comparison is None else comparison
     if comparison is not None or (priors is not None and priors["verdict_changes"].any()):

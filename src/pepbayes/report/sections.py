@@ -97,7 +97,9 @@ def effects(fit: Fit, table: pd.DataFrame) -> list[Part]:
             "Each coefficient with its 95% interval",
             "A number's coefficient is multiplied by its standard deviation, so that different "
             "units compare. A level or an indicator has its whole effect. “Incl.” is the "
-            "inclusion probability.",
+            "inclusion probability."
+            + " A name ending in [T.level] compares that level with the baseline."
+            * any("[T." in name for name in shown.index),
             partial(plot.coefficients, fit),
             len(chosen_columns(fit, TOP)),
         ),

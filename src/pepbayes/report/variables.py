@@ -136,8 +136,8 @@ class Variables:
         if step is None and not how.variable.levels(population.rows):
             numbers = population.numbers(name)
             quartiles = round_quantiles(numbers, population.cases, [0.25, 0.75])
-            at = quartiles if len(quartiles) > 1 else grid(numbers, population.cases)
-            at = [at[0], at[-1]]
+            ends = quartiles.tolist() if len(quartiles) > 1 else grid(numbers, population.cases)
+            at = [ends[0], ends[-1]]
         table = effects.effects(how, population, at, step, "baseline", None, 0.95)
         if table.index.nlevels > 1:
             table = table.xs(table.index[-1][0])

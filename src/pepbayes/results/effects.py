@@ -38,7 +38,9 @@ def means(
     groups, draws, exact = how.means(population, [Setting(value) for value in values])
     about = _described(how, population, "mean", level)
     if how.analysis.family.relative:
-        baseline = variable.factor.baseline if variable.factor else (len(values) - 1) // 2
+        baseline = (len(values) - 1) // 2
+        if variable.factor:
+            baseline = variable.factor.baseline if at is None else 0
         draws = draws / draws[:, [baseline]]
         against = values[baseline] if variable.factor else f"{values[baseline]:.4g}"
         about |= {"outcome": f"odds ratio against {against}", "relative": True}

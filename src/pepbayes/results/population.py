@@ -64,14 +64,18 @@ class Population:
         return replace(self, rows=Rows(table, np.sort(at[first])), frequency=frequency)
 
     def condensed(self, order: Floats, most: int) -> Population:
-        """So many rows of each stratum, evenly spaced by their value of `order`, for them all."""
+        """So many rows of each stratum, spread along their value of `order`, to stand for all.
+
+        They lie closest in the tails, where a rate changes most.
+        """
         at = self.rows.positions[np.lexsort((order, self.stratum[self.rows.positions]))]
         frequency, trials = self.frequency.copy(), self.response.trials
+        edges = (1 - np.cos(np.linspace(0, np.pi, most + 1))) / 2
         for own in np.split(at, np.flatnonzero(np.diff(self.stratum[at])) + 1):
             if len(own) > most:
                 below = np.cumsum(frequency[own] * trials[own])
-                picked = below.searchsorted((np.arange(most) + 0.5) / most * below[-1])
-                cases = np.bincount(picked, minlength=len(own)) * below[-1] / most
+                picked = below.searchsorted((edges[:-1] + edges[1:]) / 2 * below[-1])
+                cases = np.bincount(picked, np.diff(edges) * below[-1], len(own))
                 frequency[own] = cases / trials[own]
         return replace(self, frequency=frequency).only(frequency[self.rows.positions] > 0)
 

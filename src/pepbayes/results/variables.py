@@ -116,8 +116,8 @@ def grid(numbers: Floats, cases: Floats) -> list[Level]:
 
 
 def round_quantiles(numbers: Floats, cases: Floats, shares: Sequence[float]) -> Floats:
-    """The distinct quantiles, rounded to a tenth of the spread or finer, and within the range."""
-    low, high, *found = quantiles(numbers, cases, [0.025, 0.975, *shares])
+    """The distinct quantiles, to two digits of the interquartile range, and within the range."""
+    low, high, *found = quantiles(numbers, cases, [0.25, 0.75, *shares])
     unit = 10 ** (np.floor(np.log10((high - low) or np.ptp(numbers) or 1)) - 1)
     steps = np.round(np.divide(found, unit))
     steps = steps.clip(np.ceil(numbers.min() / unit), np.floor(numbers.max() / unit))
