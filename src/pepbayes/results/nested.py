@@ -184,7 +184,7 @@ class NestedTest:
             f"Reduced: {printable(self.reduced)}",
             f"{verdict_text(self)}\n"
             f"Log Bayes factor, full against reduced: {self.log_bf:.4f}{error}\n"
-            f"Probability of the full model, from even odds: {self.prob:.3f}",
+            f"Probability of the full model, from even odds: {probability(max(self.prob, 1e-9), 3)}",
             *estimates,
             reach_text(self),
             notes_text(self.notes),

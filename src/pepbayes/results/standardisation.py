@@ -75,7 +75,7 @@ class Standardisation:
         return population_of(self.analysis, self.variable, data, self.terms, names, frequencies)
 
     def means(self, population: Population, settings: Sequence[Setting]) -> MeanDraws:
-        """Memory does not grow with the rows: they go through in blocks."""
+        """The rows go through in blocks, so their predictions are never all held."""
         posterior, family = self.posterior, self.analysis.family
         if not self._is_linear:
             population = population.merged()
