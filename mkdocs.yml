@@ -57,11 +57,14 @@ nav:
       - Logistic regression: tutorials/logistic.md
       - Poisson regression: tutorials/poisson.md
       - Survival: tutorials/survival.md
+      - t-tests and ANOVA: tutorials/tests-and-anova.md
+      - An exposure and its confounders: tutorials/exposure.md
   - Guides:
       - families.md
       - priors.md
       - formulas.md
       - files.md
+      - effects.md
       - plots-and-reports.md
       - saved-fits.md
       - large-problems.md

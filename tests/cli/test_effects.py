@@ -75,6 +75,7 @@ def test_keep_takes_a_list_and_the_report_an_exposure(run, fit):
     assert "Did you mean 'room'" in run(*asked, "--keep", "method,rom").refusal
     assert run(*asked, "--report", "r.html", "--exposure", "room").status == 0
     assert "How does words vary with room?" in Path("r.html").read_text(encoding="utf-8")
+    assert "Did you mean 'room'" in run(*asked, "--report", "r.html", "--exposure", "rom").refusal
     assert "needs --report" in run(*asked, "--exposure", "room").refusal
 
 

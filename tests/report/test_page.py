@@ -63,10 +63,15 @@ def test_the_exposure_leads_even_without_rows(write, tmp_path):
     text = words(write(fit, exposure="loss"))
     assert text.index("loss. Difference in the mean of y: -0.") < text.index("candidate terms")
     assert "age. Difference" not in text
-    assert "Its effect is not given. This fit was saved" in words(write(fit, exposure="dose"))
-    assert "dose. Difference in the mean" in words(write(fit, exposure="dose", data=study()))
-    with pytest.raises(OptionError, match="Did you mean 'dose'"):
-        write(fit, exposure="dos")
+    fit = reloaded(pb.select("y ~ poly(loss, 2)", study(), draws=200), tmp_path)
+    assert "Its effect is not given. This fit was saved" in words(write(fit, exposure="loss"))
+    assert "loss. Difference in the mean" in words(write(fit, exposure="loss", data=study()))
+    with pytest.raises(OptionError, match="Did you mean 'loss'"):
+        write(fit, exposure="los")
+
+
+def test_a_fit_without_terms_has_a_page(write):
+    assert "nothing to select" in write(pb.select("y ~ 1", study(), draws=200))
 
 
 def test_the_warning_box_holds_only_warnings(write, tmp_path):

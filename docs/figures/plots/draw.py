@@ -31,3 +31,15 @@ for name, plots in pairs.items():
     for plot, ax in zip(plots, figure.subplots(1, 2), strict=True):
         plot(ax=ax)
     figure.savefig(Path(__file__).with_name(f"{name}.png"), dpi=100, metadata={"Software": None})
+
+recall = pb.datasets.recall()
+learning = pb.select("words ~ method * C(delay, levels=['hour', 'day', 'week'])", recall)
+visits = pb.datasets.visits().eval("seen = visits > 0")
+terms = "diseases + health + deductible + log_coinsurance"
+seen = pb.select(f"seen ~ {terms}", visits, "binomial", keep=terms)
+figure = Figure((14, 4), layout="constrained")
+left, middle, right = figure.subplots(1, 3)
+pb.plot.curve(seen, "diseases", left, by="deductible")
+pb.plot.interaction(learning, "delay", "method", middle)
+pb.plot.forest(seen, right)
+figure.savefig(Path(__file__).with_name("means.png"), dpi=90, metadata={"Software": None})

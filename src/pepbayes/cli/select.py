@@ -13,7 +13,7 @@ from pepbayes.cli.cluster import connect
 from pepbayes.cli.options import OUTPUT, Reading
 from pepbayes.cli.output import check_outputs, show, show_json
 from pepbayes.core.checks import check_count, check_number
-from pepbayes.errors import DataError, OptionError
+from pepbayes.errors import DataError, OptionError, suggestion
 from pepbayes.options import MOST_MODELS, Coefficients, Model, Settings, Space
 
 if TYPE_CHECKING:
@@ -129,9 +129,13 @@ def select(
     results.check()
     search = replace(search, top=max(search.top, results.models))
     with connect(scheduler) as executor:
+        data = reading.read(file, options.needed_columns(model, formula))
+        if results.exposure and results.exposure not in data:
+            name = results.exposure
+            raise OptionError(f"--exposure {name!r} is not a column.{suggestion(name, data)}")
         fit = pb.select(
             formula,
-            reading.read(file, options.needed_columns(model, formula)),
+            data,
             executor=executor,
             progress=not quiet,
             **options.keywords(model, prior, space, search, max_size=max_size),

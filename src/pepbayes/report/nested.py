@@ -33,7 +33,7 @@ def contents(test: NestedTest) -> dict[str, Any]:
         Finding("Reduced model:", terms=[test.reduced]),
         Finding(
             "From even odds,",
-            f"the full model has probability {probability(max(test.prob, 1e-9), 3)}. The log Bayes "
+            f"the full model has probability {nested.chance_text(test.prob)}. The log Bayes "
             f"factor is {test.log_bf:.2f}{error}.",
         ),
     ]

@@ -73,32 +73,45 @@ class Variables:
         return sorted((name for name in best if best[name] > LIKELY), key=lambda name: -best[name])
 
     @cached_property
-    def _interactions(self) -> list[list[str]]:
-        """The variables of each likely interaction."""
-        blocks, likely = (
-            self.fit.analysis.encoder.blocks,
-            np.flatnonzero(self.fit.inclusion > LIKELY),
-        )
-        return [
-            variables_of(f.expression for f in blocks[j].factors)
-            for j in likely
+    def _interactions(self) -> dict[int, list[str]]:
+        """The variables of each likely or kept interaction, by its position."""
+        blocks = self.fit.analysis.encoder.blocks
+        return {
+            j: variables_of(factor.expression for factor in blocks[j].factors)
+            for j in np.flatnonzero(self.fit.inclusion > LIKELY).tolist()
             if len(blocks[j].factors) > 1
-        ]
+        }
+
+    @cached_property
+    def _entangled(self) -> set[int]:
+        """The columns that others determine in some model, so that their slopes are arbitrary."""
+        space, relations = self.fit.analysis.space, self.fit.analysis.relations
+        never_in = {column for j in space.not_estimable for column in space.terms[j].columns}
+        each = (set(row - 1) for row in np.split(relations.indices, relations.indptr[1:-1]))
+        return {column for row in each if row.isdisjoint(never_in) for column in row}
 
     @property
     def _data(self) -> Any:
         return None if holds_variables(self.fit.analysis) else self.given
 
-    def _own_rows(self, name: str) -> pd.DataFrame | None:
-        """A variable's coefficients, if they are its effects: it is one term, as it stands."""
+    def _main_rows(self, name: str) -> pd.DataFrame | None:
+        """A variable's coefficients, if they are its effects where all that it meets is average."""
         analysis, (j, *others) = self.fit.analysis, self._terms[name]
-        factor, *partners = analysis.encoder.blocks[j].factors
-        if others or partners or subject(factor) != name or factor.contrasts:
+        blocks, columns = analysis.encoder.blocks, analysis.space.terms[j].columns
+        factor, *partners = blocks[j].factors
+        if partners or subject(factor) != name or factor.contrasts or self._entangled & set(columns):
             return None
-        return self.table.iloc[np.add(analysis.space.terms[j].columns, analysis.family.n_nuisance)]
+        for block in (blocks[i] for i in others):
+            if not (block.centres and all(block.centres) and factor in block.factors):
+                return None
+        return self.table.iloc[np.add(columns, analysis.family.n_nuisance)]
 
-    def _is_slope(self, name: str) -> bool:
-        return self._own_rows(name) is not None and not Variable.of(self.fit.analysis, name).factor
+    def _is_plain(self, name: str) -> bool:
+        """Whether it is one term, as it stands."""
+        return len(self._terms[name]) == 1 and self._main_rows(name) is not None
+
+    def _is_factor(self, name: str) -> bool:
+        return Variable.of(self.fit.analysis, name).factor is not None
 
     # The exposure, or the kept variables
 
@@ -107,28 +120,34 @@ class Variables:
         return [Finding(f"{name}.", " ".join(self._sizes(name))) for name in self._leading]
 
     def _sizes(self, name: str) -> list[str]:
-        own, family = self._own_rows(name), self.fit.analysis.family
-        step = _round_step(self.fit, name) if self._is_slope(name) else None
+        own, family = self._main_rows(name), self.fit.analysis.family
+        is_number = self._places(name) == np.inf
+        step = _round_step(self.fit, name) if is_number and own is not None else None
         quotable = own is not None and (family.least_squares or family.ratio)
         sentences = [self._from_coefficients(name, own, step)] if quotable else []
-        if not (quotable and (family.least_squares or family.relative)):
+        if not (quotable and (family.least_squares or family.relative)):  # else it adds nothing
             try:
                 sentences.append(self._from_effects(name, step))
             except PepBayesError as error:
                 sentences = sentences or [f"Its effect is not given. {error}"]
-        return [*sentences, *self._trend(name) * (own is None), *self._dependence(name)]
+        if is_number and own is None:
+            sentences += self._trend(name)
+        return sentences + self._dependence(name)
 
     def _from_coefficients(self, name: str, own: pd.DataFrame, step: float | None) -> str:
         what, factor = paper.ratio_of(self.fit.analysis)
         values = own[["mean", "lower", "upper"]].to_numpy() * (step or 1)
-        if self._is_slope(name):
+        if not self._is_factor(name):
             labels = [f"a rise of {step:g}" if step else "1 vs 0"]
         else:
             labels = [label.removeprefix(f"{name} (")[:-1] for label in own["label"]]
+        blocks = [self.fit.analysis.encoder.blocks[j] for j in self._terms[name]]
+        used = variables_of(each.expression for block in blocks for each in block.factors)
+        where = f", at the mean of {listing(used[1:])}" * (len(used) > 1)
         if not what:
-            return _sentence(f"Difference in the mean of {self.fit.response}", labels, values)
+            return _sentence(f"Difference in the mean of {self.fit.response}{where}", labels, values)
         with np.errstate(over="ignore"):
-            return _sentence(f"Adjusted {what} ratio", labels, np.exp(factor * values))
+            return _sentence(f"Adjusted {what} ratio{where}", labels, np.exp(factor * values))
 
     def _from_effects(self, name: str, step: float | None) -> str:
         how, population = self._averaging(name)
@@ -147,8 +166,15 @@ class Variables:
         return _sentence(effect_text.title(table), labels, values)
 
     def _averaging(self, name: str) -> tuple[Standardisation, Population]:
-        how = replace(self.fit.standardisation(name, times=self._times), sketch=True)
+        how = replace(self.fit.standardisation(name, **self._scale), sketch=True)
         return how, how.population(self._data)
+
+    @property
+    def _scale(self) -> dict[str, Any]:
+        """Counts with an offset are described as rates."""
+        left = self.fit.analysis.encoder.response
+        rates = left.family.has_exposure and bool(left.offsets or left.array_offset)
+        return {"per_exposure": rates, "times": self._times}
 
     @cached_property
     def _times(self) -> list[float] | None:
@@ -173,7 +199,7 @@ class Variables:
     def directions(self) -> list[Finding]:
         """Of the likely variables: signs of plain slopes, and then shapes and levels."""
         rest = [name for name in self._likely if name not in self._leading]
-        slopes = self.table.loc[[name for name in rest if self._is_slope(name)]]
+        slopes = self.table.loc[[name for name in rest if self._is_plain(name) and not self._is_factor(name)]]
         sides = (
             ("Positive association.", "higher", slopes["lower_given"] > 0),
             ("Negative association.", "lower", slopes["upper_given"] < 0),
@@ -204,22 +230,25 @@ class Variables:
             return []
         named = [each if isinstance(each, str) else f"{name} = {each}" for each in levels or ()]
         words = _extremes(named, draws) if levels else _shape(name, values, draws)
-        return [f"On average, {self._outcome(how).removeprefix('the mean of ')} {words}."]
+        return [f"Over all rows, {self._outcome(how)} {words}."]
 
     def _dependence(self, name: str) -> list[str]:
-        others = {other: None for own in self._interactions if name in own for other in own}
-        others.pop(name, None)
-        return [f"Its effect depends on {listing(list(others))}."] * bool(others)
+        sentences, kept = [], self.fit.analysis.space.kept
+        for assumed, words in ((False, "Its effect depends on"), (True, "The model lets its effect vary with")):
+            terms = [own for j, own in self._interactions.items() if name in own and (j in kept) == assumed]
+            if others := list(dict.fromkeys(each for own in terms for each in own if each != name)):
+                sentences.append(f"{words} {listing(others)}.")
+        return sentences
 
     def pictures(self) -> list[Picture]:
         """Curves of the numbers that have no single slope, and the likely interactions of two."""
-        pairs = [own for own in self._interactions if len(own) == 2][:_MOST_DRAWN]
+        pairs = [own for own in self._interactions.values() if len(own) == 2][:_MOST_DRAWN]
         paired = {name for pair in pairs for name in pair}
         names = dict.fromkeys([*self._leading, *self._likely])
         curved = [
             name
             for name in names
-            if name not in paired and self._own_rows(name) is None and self._places(name) == np.inf
+            if name not in paired and not self._is_plain(name) and self._places(name) == np.inf
         ]
         asked = [(name, None) for name in curved[:_MOST_DRAWN]]
         ordered = (sorted(pair, key=self._places, reverse=True) for pair in pairs)
@@ -239,14 +268,12 @@ class Variables:
                 yield Picture.of(
                     f"The mean prediction against {name}" + f", by {by}" * bool(by),
                     f"The prediction with {name} set to each value, averaged over {rows}.",
-                    partial(plot.curve, self.fit, name, data=self._data, by=by, times=self._times),
+                    partial(plot.curve, self.fit, name, data=self._data, by=by, **self._scale),
                 )
 
 
-def _round_step(fit: Fit, name: str) -> float | None:
-    """The largest power of ten within two SDs of a number; None for an indicator."""
-    if Variable.of(fit.analysis, name).indicator:
-        return None
+def _round_step(fit: Fit, name: str) -> float:
+    """The largest power of ten up to twice a number's SD."""
     return 10.0 ** np.floor(np.log10(2 * fit.column_sd[name]))
 
 
@@ -269,7 +296,7 @@ def _move(before: Floats, after: Floats) -> Literal["rises", "falls"] | None:
 def _extremes(levels: list[str], draws: Floats) -> str:
     low, high = draws.mean(axis=1).argmin(), draws.mean(axis=1).argmax()
     if not _move(draws[low], draws[high]):
-        return "differs little between its levels, for all that the data show"
+        return "shows no clear difference between its levels"
     if len(levels) == 2:
         return f"is higher for {levels[high]} than for {levels[low]}"
     return f"is highest for {levels[high]} and lowest for {levels[low]}"

@@ -184,7 +184,7 @@ class NestedTest:
             f"Reduced: {printable(self.reduced)}",
             f"{verdict_text(self)}\n"
             f"Log Bayes factor, full against reduced: {self.log_bf:.4f}{error}\n"
-            f"Probability of the full model, from even odds: {probability(max(self.prob, 1e-9), 3)}",
+            f"Probability of the full model, from even odds: {chance_text(self.prob)}",
             *estimates,
             reach_text(self),
             notes_text(self.notes),
@@ -199,6 +199,11 @@ class NestedTest:
 
 def family_of(test: NestedTest) -> Family:
     return families.resolve(test.family, test.link)
+
+
+def chance_text(prob: float) -> str:
+    """A probability that is never exactly 0, though it may underflow."""
+    return probability(max(prob, 1e-9), 3)
 
 
 def restriction_text(test: NestedTest) -> str:
@@ -248,7 +253,7 @@ def estimate_columns(test: NestedTest, level: float) -> pd.DataFrame:
     slopes = [Estimate.of(*row) for row in values]
     columns: dict[str, Any] = {"Column": test.added, "Estimate": [each.centre for each in slopes]}
     columns[heading] = [each.ends for each in slopes]
-    columns["P(above 0)"] = [probability(max(p, 1e-9), 3) for p in table["prob_positive"]]
+    columns["P(above 0)"] = [chance_text(p) for p in table["prob_positive"]]
     if ratio := family_of(test).ratio:
         ratios = [Estimate.of(*row) for row in np.exp(values.clip(None, 700))]
         columns[f"{ratio.capitalize()} ratio"] = pd.Series(ratios, dtype=object)
