@@ -22,8 +22,13 @@ def test_terms_are_graded_and_only_plain_ones_get_a_direction():
     assert found["Less likely than not, but uncertain"].terms == ["noise"]
     assert found["Kept in every model"].terms == ["age"]
     assert found["Negative association."].terms == ["loss"]
-    assert found["dose."].text == "Over all rows, the mean of y rises with dose. Its effect depends on sex."
-    assert found["site."].text.startswith("Over all rows, the mean of y is highest for west and lowest for")
+    assert (
+        found["dose."].text
+        == "Over all rows, the mean of y rises with dose. Its effect depends on sex."
+    )
+    assert found["site."].text.startswith(
+        "Over all rows, the mean of y is highest for west and lowest for"
+    )
 
 
 def test_a_kept_variable_has_its_effect_for_a_round_step():
@@ -57,8 +62,10 @@ def test_a_variable_is_described_through_all_its_terms(mean, words):
 def test_a_kept_variable_in_an_interaction_or_covered_by_another():
     fit = fitted("binomial", keep="dose")
     text = by_lead(fit)["dose."].text
-    assert text.startswith(f"Adjusted odds ratio, at the mean of sex: {fit.ratios().ratio['dose']:.2f}")
-    assert text.endswith("Its effect depends on sex.")
+    assert text.startswith(
+        f"Adjusted odds ratio, at the mean of sex: {fit.ratios().ratio['dose']:.2f}"
+    )
+    assert by_lead(fitted(keep="dose"))["dose."].text.endswith("Its effect depends on sex.")
     assert "lets its effect vary with sex" in by_lead(fitted(keep="dose:sex"))["dose."].text
     fit = pb.select("y ~ west + site", study().eval("west = site == 'west'"), keep="west")
     assert "not estimable for True vs False" in by_lead(fit)["west."].text

@@ -40,7 +40,9 @@ def model_map(
     check_count("models", models)
     shown = [fit.analysis.space.terms[j] for j in positions]
     best, slopes = fit.models(models), fit.model_estimates(models).to_numpy()
-    held = np.array([[term.name in model for term in shown] for model in map(set, best["terms"])], bool)
+    held = np.array(
+        [[term.name in model for term in shown] for model in map(set, best["terms"])], bool
+    )
     signs = np.sign(slopes[:, [term.columns[0] for term in shown]])
     signs *= [len(term.columns) == 1 for term in shown]
     edges = np.append(0, best["prob"].cumsum())

@@ -14,7 +14,6 @@ from pepbayes.report import methods
 from pepbayes.report.findings import Finding, count
 from pepbayes.report.parts import Paragraph, Part, Picture, TablePart
 from pepbayes.results import nested
-from pepbayes.results.figures import probability
 from pepbayes.results.nested import NestedTest
 
 _ASIDE = (

@@ -99,7 +99,12 @@ class Variables:
         analysis, (j, *others) = self.fit.analysis, self._terms[name]
         blocks, columns = analysis.encoder.blocks, analysis.space.terms[j].columns
         factor, *partners = blocks[j].factors
-        if partners or subject(factor) != name or factor.contrasts or self._entangled & set(columns):
+        if (
+            partners
+            or subject(factor) != name
+            or factor.contrasts
+            or self._entangled & set(columns)
+        ):
             return None
         for block in (blocks[i] for i in others):
             if not (block.centres and all(block.centres) and factor in block.factors):
@@ -145,7 +150,9 @@ class Variables:
         used = variables_of(each.expression for block in blocks for each in block.factors)
         where = f", at the mean of {listing(used[1:])}" * (len(used) > 1)
         if not what:
-            return _sentence(f"Difference in the mean of {self.fit.response}{where}", labels, values)
+            return _sentence(
+                f"Difference in the mean of {self.fit.response}{where}", labels, values
+            )
         with np.errstate(over="ignore"):
             return _sentence(f"Adjusted {what} ratio{where}", labels, np.exp(factor * values))
 
@@ -199,7 +206,9 @@ class Variables:
     def directions(self) -> list[Finding]:
         """Of the likely variables: signs of plain slopes, and then shapes and levels."""
         rest = [name for name in self._likely if name not in self._leading]
-        slopes = self.table.loc[[name for name in rest if self._is_plain(name) and not self._is_factor(name)]]
+        slopes = self.table.loc[
+            [name for name in rest if self._is_plain(name) and not self._is_factor(name)]
+        ]
         sides = (
             ("Positive association.", "higher", slopes["lower_given"] > 0),
             ("Negative association.", "lower", slopes["upper_given"] < 0),
@@ -234,8 +243,15 @@ class Variables:
 
     def _dependence(self, name: str) -> list[str]:
         sentences, kept = [], self.fit.analysis.space.kept
-        for assumed, words in ((False, "Its effect depends on"), (True, "The model lets its effect vary with")):
-            terms = [own for j, own in self._interactions.items() if name in own and (j in kept) == assumed]
+        for assumed, words in (
+            (False, "Its effect depends on"),
+            (True, "The model lets its effect vary with"),
+        ):
+            terms = [
+                own
+                for j, own in self._interactions.items()
+                if name in own and (j in kept) == assumed
+            ]
             if others := list(dict.fromkeys(each for own in terms for each in own if each != name)):
                 sentences.append(f"{words} {listing(others)}.")
         return sentences
