@@ -14,6 +14,7 @@ from scipy import sparse
 
 from pepbayes import __version__, priors
 from pepbayes.core.arrays import Floats
+from pepbayes.core.text import Remark
 from pepbayes.design import Design, Encoder
 from pepbayes.errors import DataError, OptionError, listing
 from pepbayes.families.base import Family
@@ -312,7 +313,7 @@ def _notes_on_stages(space: ModelSpace, stages: Stages | None) -> list[str]:
     if not (stages and stages.first):
         return []
     names = listing([space.free_terms[j].name for j in stages.first])
-    return [f"Terms beyond doubt, with any that they cover, were judged first: {names}."]
+    return [Remark(f"Terms beyond doubt, with any that they cover, were judged first: {names}.")]
 
 
 def unanchored_parents(space: ModelSpace) -> list[str]:
@@ -326,7 +327,8 @@ def unanchored_parents(space: ModelSpace) -> list[str]:
 
 def _notes_on_space(space: ModelSpace, n: int, prior: Prior, keep: Sequence[int]) -> list[str]:
     """Also refuses a space in which nothing can be tested."""
-    most, notes = space.most_columns, []
+    most = space.most_columns
+    notes: list[str] = []
     limit = f"{n:,} rows" + f" and the prior {priors.describe(prior)!r}" * (most < n - 1)
     needed = space.reference_width + min(space.rules.width, default=0) - space.aliasing.spare
     if needed > most:
@@ -336,7 +338,7 @@ def _notes_on_space(space: ModelSpace, n: int, prior: Prior, keep: Sequence[int]
         )
     if parents := [space.terms[j].name for j in space.kept if j not in keep]:
         notes.append(
-            f"Also kept in every model, as parts of a kept interaction: {listing(parents)}."
+            Remark(f"Also kept in every model, as parts of a kept interaction: {listing(parents)}.")
         )
     if parents := unanchored_parents(space):
         notes.append(
