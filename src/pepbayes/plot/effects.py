@@ -14,6 +14,7 @@ from pepbayes.core.montecarlo import FEWEST_DRAWS, interval
 from pepbayes.plot import style
 from pepbayes.plot.choice import TOP, check_fit, shown_columns
 from pepbayes.results.fit import Fit, Model
+from pepbayes.space.terms import term_of_columns
 
 _UNLIKELY = 0.1
 
@@ -47,7 +48,7 @@ def coefficients(
     slopes, averaged = slopes.iloc[fit.analysis.family.n_nuisance :], slopes.attrs["averaged"]
     shown, total = shown_columns(fit, slopes, top, terms)
     table, rows = slopes.iloc[shown], np.arange(len(shown), dtype=np.float64)
-    steps = _steps(fit)[shown] if scale == "sd" else np.full(len(shown), np.nan)
+    steps = _steps(fit, shown) if scale == "sd" else np.full(len(shown), np.nan)
     unit = np.nan_to_num(steps, nan=1)
     share = table["inclusion"].to_numpy()
     uncertain = (share < 0.995) & table["lower_given"].notna().to_numpy()
@@ -69,8 +70,7 @@ def coefficients(
             draw("_given", rows + 0.17, uncertain & drawn, colour, mfc="white", label=label)
         style.legend(ax)
     if averaged:
-        names = {j: term.name for term in fit.analysis.space.terms for j in term.columns}
-        prob = fit.inclusion[[names[j] for j in shown]]
+        prob = fit.inclusion.iloc[term_of_columns(fit.analysis.space.terms)[shown]]
         notes = ["kept" if name in fit.kept else style.probability(p) for name, p in prob.items()]
         style.note_rows(ax, notes, "Incl.")
     style.name_rows(ax, list(table.index), total, "columns")
@@ -85,14 +85,14 @@ def coefficients(
     return ax
 
 
-def _steps(fit: Fit) -> Floats:
+def _steps(fit: Fit, columns: Sequence[int]) -> Floats:
     """For each column, one SD of the numbers in it; NaN if it has only levels and indicators."""
     sd, blocks = fit.column_sd, fit.analysis.encoder.blocks
-    steps = sd.to_numpy(copy=True)
-    for block, term in zip(blocks, fit.analysis.space.terms, strict=True):
-        numbers = [f.expression.name for f in block.factors if not (f.levels or f.indicator)]
+    steps = sd.to_numpy()[list(columns)]
+    for at, j in enumerate(term_of_columns(fit.analysis.space.terms)[list(columns)].tolist()):
+        numbers = [f.expression.name for f in blocks[j].factors if not (f.levels or f.indicator)]
         if all(name in sd.index for name in numbers):
-            steps[term.columns] = np.prod([sd[name] for name in numbers]) if numbers else np.nan
+            steps[at] = np.prod([sd[name] for name in numbers]) if numbers else np.nan
     return steps
 
 

@@ -14,6 +14,7 @@ from pepbayes.formula.factors import Factor
 from pepbayes.results.figures import Estimate, interval_heading, probability, rounded
 from pepbayes.results.logged import logged_response
 from pepbayes.results.variables import subject
+from pepbayes.space.terms import Columns, term_of_columns
 
 MOST_KEPT_COLUMNS = 12  # a kept term with more is there to adjust for, not to be read
 
@@ -33,6 +34,8 @@ def crowding_terms(analysis: Analysis) -> list[int]:
 
 def column_labels(analysis: Analysis) -> list[str]:
     """Each column in words, such as "dose x sex (M vs F)"."""
+    if isinstance(analysis.space.terms, Columns):
+        return list(analysis.columns)
     return [label for block in analysis.encoder.blocks for label in _labels(block)]
 
 
@@ -61,23 +64,23 @@ def table(
 ) -> pd.DataFrame:
     """See `Fit.coefficient_table`. `inclusion` is by term, and None for a single model."""
     space, lead = analysis.space, analysis.family.n_nuisance
-    term = np.repeat(np.arange(len(space.terms)), [len(each.columns) for each in space.terms])
-    term, names = np.append(np.full(lead, -1), term), coefficients.index
+    term, names = np.append(np.full(lead, -1), term_of_columns(space.terms)), coefficients.index
     start = names[:lead] if analysis.family.has_intercept else "Cut point " + names[:lead]
     out = pd.DataFrame({"label": [*start, *column_labels(analysis)]}, names)
     by_term = None if inclusion is None else np.append(inclusion, 1)
     out["inclusion"] = coefficients["inclusion"] if by_term is None else by_term[term]
     what, factor = ratio_of(analysis)
     # A column of a polynomial or spline cannot rise by 1 while its others stay.
-    plain = [
-        j for j, b in enumerate(analysis.encoder.blocks) if not any(f.basis for f in b.factors)
-    ]
+    blocks = () if isinstance(space.terms, Columns) else analysis.encoder.blocks
+    curved = [j for j, block in enumerate(blocks) if any(f.basis for f in block.factors)]
     for kind in ("", "_given") if if_included else ("",):
         for name in ("mean", "sd", "lower", "upper"):
             out[name + kind] = coefficients[name + kind]
         for source, name in _ratio_columns(what).items():
             with np.errstate(over="ignore"):
-                out[name + kind] = np.exp(factor * out[source + kind]).where(np.isin(term, plain))
+                out[name + kind] = np.exp(factor * out[source + kind]).mask(
+                    np.isin(term, [-1, *curved])
+                )
     if errors:
         shown = [name for name in coefficients if if_included or "_given" not in name]
         out = out.join(coefficients[[name for name in shown if name.endswith("_error")]])

@@ -46,6 +46,12 @@ def names_of(terms: Sequence[Term]) -> list[str]:
     return terms.names() if isinstance(terms, Columns) else [term.name for term in terms]
 
 
+def term_of_columns(terms: Sequence[Term]) -> Ints:
+    """The position of each column's term."""
+    widths = 1 if isinstance(terms, Columns) else [len(term.columns) for term in terms]
+    return np.repeat(np.arange(len(terms)), widths)
+
+
 def has_products(terms: Sequence[Term]) -> bool:
     """Whether any is an interaction."""
     return not isinstance(terms, Columns) and any(len(term.factors) > 1 for term in terms)

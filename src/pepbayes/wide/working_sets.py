@@ -36,12 +36,12 @@ if TYPE_CHECKING:
 _ALWAYS_DRAWN = 0.02  # a term of at least this inclusion; others in proportion
 _BY_ROOTS, _EVENLY = 16, 8  # further terms of a set, for what the proportions miss
 _MOST_DRAWN = 1500
-_TYPICAL_SET = 150
+_TYPICAL_SET = 400  # in sweeps' cost, with its groups and the drawing of it
 _PILOT_SET, _PILOT_PAIRS = 250, 24
 _MOST_PASSES = 30
 _MODELS_A_PASS = 4
 _HEADROOM = 20  # how many terms a model can gain within one set, at least
-_SELDOM, _NEGLIGIBLE = 1 / 8, 0.002  # a chance, and an inclusion probability
+_SELDOM, _NEGLIGIBLE = 1 / 16, 0.002  # a chance, and an inclusion probability
 
 
 class WorkingSets(Guide):
@@ -51,7 +51,7 @@ class WorkingSets(Guide):
 
     def __init__(self, evidence: WideEvidence) -> None:
         self._evidence, self._space = evidence, evidence.space
-        self.seconds_per_sweep = evidence.seconds_per_sweep(2 * _TYPICAL_SET)
+        self.seconds_per_sweep = evidence.seconds_per_sweep(_TYPICAL_SET)
         self.seconds_per_model = evidence.seconds_per_model
         self._need, self._chance = np.zeros((2, self._space.n_free))
 
