@@ -97,7 +97,7 @@ def calibration() -> None:
         print(bins.sum().assign(columns=bins.size()).round(1))
     gap = ((ours - truth) ** 2 - (theirs - truth) ** 2).sum(axis=1)
     print(
-        f"the difference is {gap.mean():.3f}, with a standard error of {gap.std() / TRAITS**0.5:.3f}"
+        f"the difference is {gap.mean():.3f}, with the standard error {gap.std() / TRAITS**0.5:.3f}"
     )
 
 

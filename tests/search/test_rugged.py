@@ -45,6 +45,20 @@ def test_a_term_that_never_changed_has_the_error_of_what_the_run_could_miss():
     assert "No sampler can rule out" in fit.notes[-1]
 
 
+@pytest.mark.parametrize(
+    ("effects", "prior", "noted"),
+    [
+        ((), "beta-binomial", True),
+        ((2,), "beta-binomial", False),
+        ((), "beta-binomial(max_size=9)", False),
+    ],
+)
+def test_a_note_where_models_that_fit_by_chance_may_count(effects, prior, noted):
+    data = plain.simulated(80, 200, effects=effects)
+    fit = pb.select("y ~ .", data, model_prior=prior, iterations=256)
+    assert any("fit by chance" in note for note in fit.notes) == noted
+
+
 def test_the_default_budget_counts_the_work_done(monkeypatch):
     data, iterations = plain.simulated(60, 30), []
     for seconds in (0.2, 0.8):

@@ -46,7 +46,8 @@ class Named:
     def of(X: Any, names: Sequence[str] | None = None) -> Named:
         """A frame has its own names; those of other columns are by default x0, x1, ..."""
         index = X.index if isinstance(X, pd.DataFrame) else None
-        names = list(X.columns) if names is None and hasattr(X, "columns") else names
+        if names is None:  # pyarrow's columns are the values themselves
+            names = getattr(X, "column_names", getattr(X, "columns", None))
         values = _numbers(X)
         if values.ndim != 2:
             raise DataError(f"X must have rows and columns, but has the shape {values.shape}.")

@@ -36,7 +36,7 @@ class Sampler:
     def seconds(self, leg: Leg) -> float:
         """What a finished leg cost, from the work that it counted."""
         p, (own, fits) = len(leg.at.included), leg.cost
-        proposals = (leg.warmup + leg.sweeps) * (p + 20 + 3 * leg.groups.size)
+        proposals = (leg.warmup + leg.sweeps) * (p + 20 + len(leg.pairs) // 4 + 3 * leg.groups.size)
         if self.seconds_per_proposal is None:
             return own + 5e-8 * proposals + 2 * fits * self.seconds_per_sweep / (p + 5)
         return own + self.seconds_per_proposal * proposals + fits * self.seconds_per_model

@@ -19,6 +19,7 @@ from pepbayes.search.legs import Chain, Task, extended
 from pepbayes.search.posterior import ModelPosterior
 from pepbayes.search.support import Trace
 from pepbayes.space import models as lists
+from pepbayes.space.census import prior_size
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
 
@@ -30,6 +31,11 @@ _FEWEST_SWEEPS = 32
 _UNSEEN = (
     "The errors cover the models that the search met. No sampler can rule out a probable model "
     "that it never came near, such as many terms that matter only together"
+)
+_SATURATED = (
+    "The evidence is weak, and with so many columns, very large models fit by chance. Together "
+    "those may hold much of the posterior, but the chains did not go there. The result is that "
+    "for small models: give the model prior a max_size to make this exact."
 )
 
 
@@ -79,9 +85,11 @@ def sample(
     best = lists.stack([chain.best for chain in pilots + chains])
     models, log_bf, prob, prob_error = _leading_models(space, log_bf_of, trace, best, settings.top)
     size_prob, size_error = _estimate(chains, "sizes")
+    log_normaliser = log_bf[0] + space.log_prior(models[:1])[0] - np.log(prob[0])
+    notes = _notes(stopped, iterations, error, r_hat, settings, space)
     return ModelPosterior(
         trace,
-        log_bf[0] + space.log_prior(models[:1])[0] - np.log(prob[0]),
+        log_normaliser,
         inclusion,
         errors,
         logit(inclusion),
@@ -92,7 +100,7 @@ def sample(
         np.zeros(len(models)),
         prob,
         prob_error,
-        notes=_notes(stopped, iterations, error, r_hat, settings, space),
+        notes=notes + (_SATURATED,) * _large_models_may_count(space, log_normaliser, size_prob),
         details={
             "chains": settings.chains,
             "iterations": iterations,
@@ -165,6 +173,17 @@ def _leading_models(
         error = prob * np.hypot(batch_error(shares), 1 / hits.size) / hits.mean()
     ranked = np.argsort(-log_weight, kind="stable")[: min(top, np.isfinite(log_weight).sum())]
     return met[leading[ranked]], log_bf[ranked], prob[ranked], error[ranked]
+
+
+def _large_models_may_count(space: ModelSpace, log_normaliser: float, size_prob: Floats) -> bool:
+    """In wide data, the mean Bayes factor of the nearly saturated models is about 1."""
+    large = slice(space.most_columns // 2 + 1, None)
+    if len(space.columns) < space.most_columns or size_prob[large].sum() > 0.05:
+        return False
+    if (prior := prior_size(space)) is None or not (prior[large].any() and prior[0]):
+        return False
+    log_weight = space.log_prior(lists.from_lists([[]]))[0] + np.log(prior[large].sum() / prior[0])
+    return bool(log_weight > log_normaliser + np.log(0.05))
 
 
 def _notes(

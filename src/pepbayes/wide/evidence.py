@@ -117,6 +117,11 @@ class WideEvidence(Evidence):
         scores = evidence.score(own)
         return scores[1:] - scores[0]
 
+    def seconds_to_list(self, n_models: int) -> float:
+        # An average over a list holds all its columns at once, so `auto` must avoid a long one.
+        large = n_models * len(self.x) > _MOST_CELLS_AVERAGED
+        return super().seconds_to_list(n_models) + 60 * large
+
     def sampler(self) -> Sampler:
         raise NotImplementedError("No one chain has all the terms: see `guide`.")
 

@@ -83,6 +83,8 @@ class WorkingSets(Guide):
             if not modes.improved_on(before):
                 break
         self._need = odds.need
+        terms = max(_TYPICAL_SET, 4 * int(_chances(odds.need).sum()))
+        self.seconds_per_sweep = evidence.seconds_per_sweep(terms)
         return pilots
 
     def _rivals(self, odds: Odds, held: Ints) -> Callable[[Ints], list[list[int]]]:
@@ -107,10 +109,7 @@ class WorkingSets(Guide):
     def runner(self, chains: list[Chain], modes: Modes) -> Callable[[Task], Chain]:
         inclusion, evidence = mean_inclusion(chains), self._evidence
         need = self._need = np.maximum(self._need, inclusion)
-        chance = np.minimum(need / _ALWAYS_DRAWN, 1)
-        chance *= min(1, _MOST_DRAWN / (chance.sum() + 1e-300))
-        roots = np.sqrt(need + 1e-300)
-        self._chance = np.minimum(chance + _BY_ROOTS * roots / roots.sum() + _EVENLY / len(need), 1)
+        self._chance = _chances(need)
         self._chance[_union(*modes.leading())] = 1
         size = self._chance.sum()
         seconds = 5e-3 + len(evidence.x) * size * (3e-8 + 5e-11 * size) + 1e-8 * len(need)
@@ -135,6 +134,12 @@ class WorkingSets(Guide):
         inclusion[seldom] = rough * inclusion[seldom].sum() / rough.sum().clip(1e-300)
         error[seldom] = np.maximum(rough, inclusion[seldom])
         return inclusion, error
+
+
+def _chances(need: Floats) -> Floats:
+    chance, roots = np.minimum(need / _ALWAYS_DRAWN, 1), np.sqrt(need + 1e-300)
+    chance *= min(1, _MOST_DRAWN / (chance.sum() + 1e-300))
+    return np.minimum(chance + _BY_ROOTS * roots / roots.sum() + _EVENLY / len(need), 1)
 
 
 def _union(*terms: Sequence[int] | frozenset[int] | Ints) -> Ints:
