@@ -99,7 +99,11 @@ class Ordinal(Family):
     def rate(self, eta: Floats, response: Response) -> Floats:
         eta = eta + response.offset
         if self.at is not None:
-            return np.exp(self._log_chance(self.at, eta))
+            lower, upper = self._intercepts(self.at - 1), self._intercepts(self.at)
+            # One exponential for each row and draw: effects average some hundred million of these.
+            odds = np.exp(eta.clip(-300, 300, out=eta), out=eta)
+            below, above = np.exp(np.minimum([-lower, upper], 300))
+            return -np.expm1(upper - lower) / ((1 + below / odds) * (1 + above * odds))
         return sum((special.expit(a + eta) for a in self.nuisance["draws"].T), np.ones(1))
 
     def variance(self, rate: Floats, response: Response) -> Floats:

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.arrays import Bools, Floats, Ints
 
 MOST_FOUND = 30  # the search ends once it has more than these
 _THRESHOLD = np.log(1e5)
@@ -26,6 +26,7 @@ _LEAST_CHANCE = 5e-4  # of one cell in an ordinary row, which may have been impu
 _MOST_COLUMNS = 24
 _MOST_WINDOWS = 300_000  # runs of rows that may start anywhere, the shortest first
 _MOST_ROWS = 2**20  # as in a spreadsheet; a longer table is searched only at its ends
+_MOST_ROWS_ALL_TRIED = 100_000
 _MOST_TOGETHER = 10
 _TEXT_TYPES = ("object", "str", "string", "category")
 # A label that names the statistic settles a table too small for arithmetic alone.
@@ -149,6 +150,16 @@ class _Rows:
     def __len__(self) -> int:
         return len(self.oddness)
 
+    @cached_property
+    def suspect(self) -> Bools:
+        """The rows to try. In a long table: its ends, odd rows, and those with an extreme cell."""
+        suspect = (self.oddness > 0) | (len(self) <= _MOST_ROWS_ALL_TRIED)
+        suspect[-_MOST_TOGETHER:] = True
+        for column in () if suspect.all() else self.numbers:
+            size = np.abs(column.values)
+            suspect |= size > np.quantile(np.nan_to_num(size[::97]), 0.995)
+        return suspect
+
     def upturned(self) -> _Rows:
         numbers = [_Column(column.values[::-1]) for column in self.numbers]
         return _Rows(numbers, [column[::-1] for column in self.labels], self.oddness[::-1])
@@ -259,7 +270,7 @@ class _Rows:
 
     def _compare(self, rows: Ints, lengths: Ints, targets: _Targets) -> tuple[Ints, Floats]:
         """The candidates whose row fits its targets (of `lengths` rows), and their evidence."""
-        left = np.arange(len(rows))
+        left = np.flatnonzero(self.suspect[rows])
         hits, sums, misses = np.zeros((3, len(rows)), np.int8)
         matched = []
         with np.errstate(all="ignore"):
