@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pepbayes.results.nested import NestedTest
     from pepbayes.space import model_priors
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Fit",
