@@ -94,7 +94,10 @@ def predict(
     elif format or not output:
         tables.show_table(table, format or "csv")
     _warn_of_codes(fit, new)
-    if blank := list(table.index[table["mean"].isna()].unique(0)):
+    unknown = table["mean"].isna().groupby(level=0).agg(["all", "any"])
+    if (unknown["any"] != unknown["all"]).any():
+        tell("Survival is left empty at times beyond the last follow-up.")
+    if blank := list(unknown.index[unknown["all"]]):
         tell(
             f"{len(blank):,} of {len(new):,} rows got no prediction, because a needed value is "
             f"missing or no fitted row is like it: row{'s' * (len(blank) > 1)} {listing(blank)}."

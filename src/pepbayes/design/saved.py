@@ -102,8 +102,9 @@ def _load_factor(saved: Any) -> Factor:
     basis, baseline = _typed(saved.get("basis", 0), int), _typed(saved.get("baseline", 0), int)
     _require(0 <= basis <= 10_000, "wrong basis")
     if "levels" not in saved:
-        indicator = _typed(saved.get("indicator", False), bool)
-        return Factor(expression, copy.deepcopy(states), basis, indicator=indicator)
+        indicator = [_typed(code, int) for code in _typed(saved.get("indicator", []), list)]
+        _require(len(indicator) in (0, 2), "a wrong indicator")
+        return Factor(expression, copy.deepcopy(states), basis, indicator=indicator or None)
     levels = [_typed(level, Level) for level in _typed(saved["levels"], list)]
     _require(len(set(levels)) == len(levels) > max(baseline, 1) and baseline >= 0, "wrong levels")
     contrasts = {}

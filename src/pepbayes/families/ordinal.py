@@ -65,7 +65,10 @@ class Ordinal(Family):
 
     def remarks(self, parts: tuple[Factor, ...], response: Response) -> list[str]:
         order = " < ".join(map(str, self.classes))
-        return [f"The classes of {parts[0].expression.name} are in the order {order}."]
+        return [
+            f"The classes of {parts[0].expression.name} are in the order {order}. "
+            "Odds are those of a higher class."
+        ]
 
     @property
     def nuisance_names(self) -> list[str]:

@@ -53,7 +53,7 @@ class Factor:
     levels: list[Level] | None = None
     baseline: int = 0  # the level without a column, under treatment contrasts
     contrasts: dict[str, list[float]] | None = None  # else each column's label and level values
-    indicator: bool = False  # a number that is 0 or 1 in every fitted row
+    indicator: list[Level] | None = None  # a number's only two values, if they are 0, 1 or the like
 
     def labels(self, every_level: bool) -> list[str]:
         """What follows the expression in the name of each column."""
@@ -88,10 +88,13 @@ class Factor:
         return np.array(list(self.contrasts.values())[j])[values]
 
 
-def _is_indicator(column: Any) -> bool:
-    if not isinstance(column, np.ndarray) or column[0] not in (0, 1):
-        return False
-    return bool(((column == 0) | (column == 1)).all())
+def _two_codes(column: Any) -> list[Level] | None:
+    """Whole numbers one apart, as in a treatment coded 1 and 2."""
+    if not isinstance(column, np.ndarray) or column[0] % 1 or np.ptp(column[:100]) > 1:
+        return None
+    low = column.min()
+    two = ((column == low) | (column == low + 1)).all()
+    return [int(low), int(low) + 1] if two else None
 
 
 def fit_factor(expression: Expression, rows: Rows, grouping: bool) -> Factor:
@@ -101,7 +104,7 @@ def fit_factor(expression: Expression, rows: Rows, grouping: bool) -> Factor:
     column = expression.evaluate(rows, states)
     if call is None and not is_categorical(name, column, rows):
         basis = column.shape[1] if isinstance(column, np.ndarray) and column.ndim == 2 else 0
-        return Factor(expression, states, basis, indicator=not basis and _is_indicator(column))
+        return Factor(expression, states, basis, indicator=None if basis else _two_codes(column))
     labels = as_labels(column)
     if call is None:
         _refuse_identifier(expression, labels, grouping)

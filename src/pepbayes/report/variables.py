@@ -143,7 +143,8 @@ class Variables:
         what, factor = paper.ratio_of(self.fit.analysis)
         values = own[["mean", "lower", "upper"]].to_numpy() * (step or 1)
         if not self._is_factor(name):
-            labels = [f"a rise of {step:g}" if step else "1 vs 0"]
+            low, high = Variable.of(self.fit.analysis, name).indicator or (0, 1)
+            labels = [f"a rise of {step:g}" if step else f"{high} vs {low}"]
         else:
             labels = [label.removeprefix(f"{name} (")[:-1] for label in own["label"]]
         blocks = [self.fit.analysis.encoder.blocks[j] for j in self._terms[name]]

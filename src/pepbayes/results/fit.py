@@ -306,7 +306,7 @@ class Fit(Selection):
             by: Columns whose levels split the rows into strata. A number with over twelve
                 values splits them into thirds.
             at: The levels or numbers to compare, baseline first. By default a factor's levels,
-                and 0 and 1 for a number that has no other values.
+                or the two codes of an indicator, such as 0 and 1.
             step: What is added to each row's number; by default 1.
             contrast: Each level against the "baseline", or "pairwise" against each earlier one.
             scale: The "difference" of two means, which is the default; their "ratio"; or the ratio

@@ -96,13 +96,11 @@ def by_outcome(tables: dict[Any, pd.DataFrame], name: str | None) -> pd.DataFram
     first = next(iter(tables.values()))
     if None in tables:
         return first
-    rows, labels = first.index.repeat(len(tables)), pd.Index(tables)
-    if not pd.api.types.is_numeric_dtype(labels):  # so that unstacking keeps their order
-        labels = pd.CategoricalIndex(labels, labels, ordered=True)
-    levels = [rows.get_level_values(at) for at in range(rows.nlevels)]
-    index = pd.MultiIndex.from_arrays(
-        [*levels, labels[np.tile(np.arange(len(tables)), len(first))]], names=[*rows.names, name]
-    )
+    rows = first.index.repeat(len(tables))
+    keys = [*map(rows.get_level_values, range(rows.nlevels)), pd.Index([*tables] * len(first))]
+    # Levels are in their order of appearance, so that unstacking keeps that order.
+    codes, levels = zip(*map(pd.factorize, keys), strict=True)
+    index = pd.MultiIndex(levels, codes, names=[*rows.names, name])
     values = np.stack([table.to_numpy() for table in tables.values()], axis=1)
     return pd.DataFrame(values.reshape(len(index), len(first.columns)), index, first.columns)
 

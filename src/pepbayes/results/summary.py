@@ -195,7 +195,8 @@ def of_selection(fit: Selection, most_terms: int | None, most_models: int) -> Te
         f"Prior: {fit.prior}. Model prior: {fit.model_prior}."
         f"{scale_text(fit.analysis.family, fit.sample_size, fit.dispersion)}\n{search_text(fit)}",
         terms,
-        f"{len(hidden):,} more terms, none above {hidden.fillna(0).max():.3f}."
+        f"{len(hidden):,} more term{'s' * (len(hidden) > 1)}, "
+        f"none above {hidden.fillna(0).max():.3f}."
         if len(hidden)
         else "",
         matched_text(fit),

@@ -42,7 +42,7 @@ class Variable:
     name: str
     terms: list[int]
     factor: Factor | None  # if the formula takes the column itself as categories
-    indicator: bool  # if it takes the column itself as a number, which was 0 or 1
+    indicator: list[Level] | None  # its two codes, if it takes the column itself as a number
 
     @staticmethod
     def of(analysis: Analysis, name: str) -> Variable:
@@ -59,15 +59,15 @@ class Variable:
         blocks = analysis.encoder.blocks
         own = [f for j in known[name] for f in blocks[j].factors if subject(f) == name]
         factor = next((f for f in own if f.levels), None)
-        return Variable(name, known[name], factor, any(f.indicator for f in own))
+        return Variable(name, known[name], factor, next((f.indicator for f in own), None))
 
     def levels(self, rows: Rows) -> list[Level] | None:
-        """Those of a factor, or of an indicator that is 0 or 1; None for any other number."""
+        """Those of a factor, or of an indicator; None for any other number."""
         if self.factor:
             return self.factor.levels
         if isinstance(column := rows.column(self.name), Labels):
             return column.levels
-        return [0, 1] if self.indicator else None
+        return self.indicator
 
     def chosen_values(self, at: Sequence[Level], rows: Rows) -> list[Level]:
         """The user's values, spelt as the fit spells them."""
