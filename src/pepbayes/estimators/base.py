@@ -73,6 +73,12 @@ class PEPEstimator(BaseEstimator):
 
     def _select(self, X: Any, y: Floats, family: str, sample_weight: Any) -> None:
         weights, exposure = self._weights(sample_weight, X), None
+        if (
+            families.resolve(family).has_trials
+            and weights
+            and np.ptp(y[[*weights.values()][0] > 0]) == 0
+        ):
+            raise DataError("The rows with a weight above 0 are all of one class.")
         self._terms = np.arange(self.n_features_in_)
         if self.exposure is not None:
             place = self._position(self.exposure)
@@ -100,6 +106,7 @@ class PEPEstimator(BaseEstimator):
             **weights,
         )
         self.inclusion_ = self._by_feature(self.fit_.inclusion.fillna(0))
+        self.inclusion_[self._terms[list(self.fit_.analysis.space.aliasing.dropped)]] = 0
         self.inclusion_error_ = self._by_feature(self.fit_.inclusion_error.fillna(0))
         # A pipeline needs a number for every row, even if a fold's features happen to be dependent.
         analysis = self.fit_.analysis

@@ -1,9 +1,9 @@
 """Models that may be modes of the posterior, from stepwise searches in a linear model.
 
 Forward steps miss a set of terms only if its columns are nearly dependent (Das and Kempe 2011).
-Then they can find it from one of its own columns, by regressing that on the others. Backward steps
-find it too, where there are rows enough. What is found here is only a place to look: the evidence
-itself judges it, so any family can use its working response.
+Backward steps find it where there are rows enough, and `dependent_sets` looks for it among the
+columns. What is found here is only a place to look: the evidence itself judges it, so any family
+can use its working response.
 
 A model here is an array of columns.
 """
@@ -16,15 +16,12 @@ from functools import cached_property
 import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
+from pepbayes.search import dependent_sets
 from pepbayes.space.model_space import ModelSpace
 
 MOST_COLUMNS = 2000
 
 _RIDGE = 1e-10
-_SET_SIZE = 8
-_MOST_BRANCHES = 8
-_CELLS_A_STEP = 400_000  # sets times columns, if there is to be more than one branch
-_CELLS_A_BLOCK = 2**15
 _SETS_A_BASE = 3
 _BASES = 5
 _MOST_BANS = 8
@@ -121,28 +118,11 @@ class Stepwise:
 
     @cached_property
     def _dependent_sets(self) -> Ints:
-        """Each column, one of its closest partners, and those that then explain it best."""
-        gram = self._gram[:-1, :-1].astype(np.float32)
-        p = len(gram)
-        branches = int(np.clip(_CELLS_A_STEP // p**2, 1, min(_MOST_BRANCHES, p - 1)))
-        closeness = np.abs(gram) - 2 * np.eye(p, dtype=np.float32)
-        sets = np.zeros((p * branches, min(_SET_SIZE, p)), np.int64)
-        sets[:, 0] = np.arange(p).repeat(branches)
-        sets[:, 1] = np.argpartition(-closeness, branches - 1, axis=1)[:, :branches].ravel()
-        for block in np.array_split(sets, 1 + len(sets) * p // _CELLS_A_BLOCK):
-            each, first = np.arange(len(block)), block[:, 0]
-            left, with_first = np.ones((len(block), p), np.float32), gram[first]
-            factor = np.empty((len(block), block.shape[1], p), np.float32)
-            for step in range(1, block.shape[1] - 1):
-                j, before = block[:, step], factor[:, 1:step]
-                row = gram[j] - (before[each, None, :, j] @ before)[:, 0]
-                factor[:, step] = row = (row / np.sqrt(left[each, j, None])).clip(-1, 1)
-                left = np.maximum(left - row**2, np.float32(1e-5))
-                with_first -= row * row[each, first, None]
-                gain = with_first**2 / left
-                np.put_along_axis(gain, block[:, : step + 1], -1, axis=1)
-                block[:, step + 1] = gain.argmax(axis=1)
-        return sets
+        gram = self._gram.astype(np.float32)
+        sets = dependent_sets.by_regression(gram[:-1, :-1])
+        if 2 * len(self._term) < self._n:  # backward steps are sure enough
+            return sets
+        return np.vstack([sets, dependent_sets.by_beam(gram)])
 
     def _together(self, base: Ints) -> Iterator[Ints]:
         """The dependent sets that add to a model far more than the sum of their parts does."""
