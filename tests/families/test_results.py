@@ -78,9 +78,9 @@ def test_a_test_is_the_selection_between_two_models(kind):
 
 @every_kind
 def test_every_prior_finds_the_effect_and_the_others_are_refused(kind):
-    (formula, options), data = KINDS[kind], simulated(kind)
+    (formula, options), data = KINDS[kind], simulated(kind, 400)
     priors = ["cr-pep", "cr-pep-hyper-delta", "g", "hyper-g", "robust", "bic", "aic"]
-    assert (pb.compare_priors(formula, data, priors=priors, **options).loc["a"] > 0.9).all()
+    assert (pb.compare_priors(formula, data, priors=priors, **options).loc["a", priors] > 0.9).all()
     assert pb.compare_priors(formula, data, **options).columns[0] == "staged-pep"
     with pytest.raises(OptionError, match="nearest is 'cr-pep'"):
         pb.select(formula, data, prior="dr-pep", **options)
