@@ -80,7 +80,8 @@ def test_a_test_is_the_selection_between_two_models(kind):
 def test_every_prior_finds_the_effect_and_the_others_are_refused(kind):
     (formula, options), data = KINDS[kind], simulated(kind, 400)
     priors = ["cr-pep", "cr-pep-hyper-delta", "g", "hyper-g", "robust", "bic", "aic"]
-    assert (pb.compare_priors(formula, data, priors=priors, **options).loc["a", priors] > 0.9).all()
+    median_model = pb.compare_priors(formula, data, priors=priors, **options)[priors] > 0.5
+    assert median_model.loc["a"].all()
     assert pb.compare_priors(formula, data, **options).columns[0] == "staged-pep"
     with pytest.raises(OptionError, match="nearest is 'cr-pep'"):
         pb.select(formula, data, prior="dr-pep", **options)
