@@ -73,12 +73,9 @@ class PEPEstimator(BaseEstimator):
 
     def _select(self, X: Any, y: Floats, family: str, sample_weight: Any) -> None:
         weights, exposure = self._weights(sample_weight, X), None
-        if (
-            families.resolve(family).has_trials
-            and weights
-            and np.ptp(y[[*weights.values()][0] > 0]) == 0
-        ):
-            raise DataError("The rows with a weight above 0 are all of one class.")
+        for own in weights.values():
+            if families.resolve(family).has_trials and len(np.unique(y[own > 0])) == 1:
+                raise DataError("The rows with a weight above 0 are all of one class.")
         self._terms = np.arange(self.n_features_in_)
         if self.exposure is not None:
             place = self._position(self.exposure)

@@ -67,7 +67,7 @@ def by_beam(gram: Floats) -> Ints:
     """Grow the sets of least determinant. The last column of `gram` is the response.
 
     This finds larger sets than `by_regression` does, unless correlated columns crowd them out.
-    Of each size it keeps those that are nearest to dependence, and those that fit the response best.
+    Of each size it keeps those nearest to dependence, and those that fit the response best.
     """
     p, found = len(gram) - 1, []
     width, longest = min(_WIDEST_BEAM, _CELLS_A_STEP // p), min(_SIZE, p)
