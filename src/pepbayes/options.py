@@ -27,6 +27,7 @@ else:  # the commands read these types, and have only text
     Terms, File = list[str], Path
 
 Method = Literal["auto", "enumerate", "mcmc"]
+Missing = Literal["drop", "impute"]
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,24 @@ class Model:
     sample_size: float | Literal["rows"] | None = None
     """N in the prior, outside linear models: a number or rows; by default the trials or events."""
 
+    absorb: str | None = None
+    """A column of groups, each with a fixed effect that is not shown. For linear models."""
+
+    cluster: str | None = None
+    """A column of clusters, within which rows may depend on each other in any way."""
+
+    errors: Literal["classical", "robust"] = "classical"
+    """robust allows for unequal variances and outlying rows."""
+
+    missing: Missing = "drop"
+    """What becomes of rows that lack a predictor: drop them, or impute what they lack."""
+
     def __post_init__(self) -> None:
+        check_choice("errors", self.errors, ("classical", "robust"))
+        check_choice("missing", self.missing, ("drop", "impute"))
+        for name in ("absorb", "cluster"):
+            if (column := getattr(self, name)) is not None and not (column and isinstance(column, str)):
+                raise OptionError(f"{name} must be the name of one column.")
         if self.dispersion is not None and self.dispersion != 0:
             check_number("dispersion", self.dispersion, above=1e-12)
         if isinstance(self.sample_size, str):

@@ -8,7 +8,7 @@ from cyclopts import Group, Parameter
 
 from pepbayes.errors import OptionError
 from pepbayes.io.settings import ReadOptions
-from pepbayes.options import Coefficients, Model, Search, Seed, Settings, Space
+from pepbayes.options import Coefficients, Missing, Model, Search, Seed, Settings, Space
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,9 +39,19 @@ Scheduler = Annotated[
     Parameter(group=SEARCH, help="Search on the Dask cluster whose scheduler has this address."),
 ]
 
+
+@dataclass(frozen=True)
+class _CommandModel(Model):
+    # --missing gives a file's marks of a missing cell.
+    missing: Annotated[Missing, Parameter(name="--incomplete")] = Model.missing
+
+
 # The library's own groups of options, each spread out as flags.
 _IN_MODEL, _IN_SEARCH = Parameter(name="*", group=MODEL), Parameter(name="*", group=SEARCH)
-ModelFlags = Annotated[Model, _IN_MODEL]
+if TYPE_CHECKING:
+    ModelFlags = Model
+else:
+    ModelFlags = Annotated[_CommandModel, _IN_MODEL]
 PriorFlags = Annotated[Coefficients, _IN_MODEL]
 SpaceFlags = Annotated[Space, _IN_MODEL, Parameter(negative=None, negative_iterable=())]
 SeedFlags = Annotated[Seed, _IN_MODEL]
@@ -66,7 +76,7 @@ def needed_columns(model: Model, *formulas: str) -> list[str]:
     from pepbayes.formula.parsing import formula_columns
 
     named = [name for formula in formulas for name in formula_columns(formula)]
-    given = model.weights, model.offset, model.frequencies
+    given = model.weights, model.offset, model.frequencies, model.absorb, model.cluster
     return named + [name for name in given if isinstance(name, str)]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,11 @@ import numpy as np
 from pepbayes import families
 from pepbayes.core.arrays import Bools, Floats
 from pepbayes.core.checks import picked
+from pepbayes.design import incomplete
 from pepbayes.design.design import Design
 from pepbayes.design.encoder import Encoder
 from pepbayes.design.response import ResponseEncoder, complete_rows, unexposed
+from pepbayes.design.structure import RowStructure
 from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
 from pepbayes.families.base import Family, Response, fit_numbers
 from pepbayes.families.events import event_note
@@ -61,6 +63,7 @@ def build_designs(formulas: Sequence[str], data: Any, model: Model, space: Space
         )
     if not family.takes_offset and (offset is not None or any(each.offsets for each in parsed)):
         raise FormulaError(f"An offset is not supported in a {family.name} model.")
+    structure = RowStructure.of(model, parsed, family)
     table = Table(data)
     if not len(table):
         raise DataError("The data have no rows.")
@@ -73,12 +76,18 @@ def build_designs(formulas: Sequence[str], data: Any, model: Model, space: Space
         for key, value in given.items()
         if value is not None and key not in named
     }
-    request = _Request(family, model.event, space, named, arrays)
+    request = _Request(family, model.event, space, named, arrays, structure)
     terms = [_terms(formula, table, request) for formula in parsed]
     used = [*named.values()]
     for formula, products in zip(parsed, terms, strict=True):
         used += [*formula.response, *(each for term in products for each in term), *formula.offsets]
-    rows = _complete_rows(table, variables_of(used), arrays, notes)
+    required = [*named.values(), *structure.columns]
+    required += [each for formula in parsed for each in (*formula.response, *formula.offsets)]
+    needed = required if structure.impute else [*used, *structure.columns]
+    rows = _complete_rows(table, variables_of(needed), arrays, notes)
+    can_impute = family.has_row_scores and weights is None and len(parsed[0].response) == 1
+    if len(rows) < len(table) and can_impute and not structure.names:
+        notes[-1] += incomplete.advice(table, variables_of(required), variables_of(used), len(rows))
     check_columns(used, rows, notes)
     rows = _informative_rows(parsed[0], request, _weighed_rows(request, rows, notes), notes)
     rows = _cases(request, rows, notes)
@@ -86,10 +95,14 @@ def build_designs(formulas: Sequence[str], data: Any, model: Model, space: Space
         raise DataError(
             " ".join([f"Too few rows: {len(rows)} can be used, and {least} are needed.", *notes])
         )
-    return [
+    rows, missing = incomplete.with_stand_ins(rows, variables_of(used) * structure.impute, notes)
+    structure, groups, clusters = structure.fitted(rows)
+    request = replace(request, structure=structure)
+    designs = (
         _design(formula, products, request, rows, list(notes))
         for formula, products in zip(parsed, terms, strict=True)
-    ]
+    )
+    return [replace(each, groups=groups, clusters=clusters, missing=missing) for each in designs]
 
 
 def _frequencies(model: Model, table: Table, formulas: Sequence[Formula], notes: list[str]) -> Any:
@@ -130,10 +143,12 @@ class _Request:
     space: Space
     named: dict[str, Expression]
     arrays: dict[str, Floats]
+    structure: RowStructure
 
 
 def _terms(formula: Formula, table: Table, request: _Request) -> list[Product]:
     others = variables_of([*formula.response, *formula.offsets, *request.named.values()])
+    others += variables_of(request.structure.columns)
     table.require([*formula.columns, *others])
     terms = formula.terms([name for name in table.names if name not in others])
     used = [each for term in terms for each in term]
@@ -286,7 +301,7 @@ def _design(
     index = rows.table.index[rows.positions] if not rows.whole else rows.table.index
     factors = {f.expression.name: f for block in blocks for f in block.factors if f.levels}
     codes = {} if family.least_squares else {name: f.values(rows) for name, f in factors.items()}
-    described = terms, columns, Encoder(formula.text, left, blocks), tuple(notes)
+    described = terms, columns, Encoder(formula.text, left, blocks, request.structure), tuple(notes)
     return Design(family, x, response, rows.positions, index, *described, codes)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.design.encoder import Encoder
 from pepbayes.families.base import Family, Response
 from pepbayes.space.terms import Term
@@ -25,3 +25,6 @@ class Design:
     encoder: Encoder  # turns new rows into the same columns
     notes: tuple[str, ...]  # what the user should know: dropped rows, the event's label
     codes: Mapping[str, Ints] = field(default_factory=dict)  # each factor's level in each row
+    groups: Ints | None = None  # each row's absorbed or random group
+    clusters: Ints | None = None
+    missing: Mapping[str, Bools] = field(default_factory=dict)  # by variable: where x has stand-ins

@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pepbayes.core.arrays import Bools, Floats
+from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.design.response import ResponseEncoder, complete_rows, unexposed
+from pepbayes.design.structure import RowStructure
 from pepbayes.errors import DataError, listing, suggestion
 from pepbayes.families.base import Response
 from pepbayes.formula.blocks import Block, fill_blocks
+from pepbayes.formula.expressions import Expression
 from pepbayes.formula.factors import Factor
 from pepbayes.formula.parsing import variables_of
 from pepbayes.io.table import Rows, Table
@@ -28,6 +30,7 @@ class NewRows:
     response: Response
     index: pd.Index
     usable: Bools  # False where a needed value is missing
+    groups: Ints | None = None  # -1 for a group that the fit has not seen
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,17 @@ class Encoder:
     formula: str
     response: ResponseEncoder
     blocks: tuple[Block, ...]
+    structure: RowStructure = RowStructure()  # noqa: RUF009
 
     @property
     def variables(self) -> list[str]:
         """The data columns that the predictors and the offset need."""
         factors = (factor for block in self.blocks for factor in block.factors)
-        return _variables([*factors, *self.response.offsets])
+        return _variables([*factors, *self.response.offsets, *self._group])
+
+    @property
+    def _group(self) -> list[Factor]:
+        return [Factor(Expression.of_column(name)) for name in [self.structure.group] if name]
 
     def encode(
         self,
@@ -67,7 +75,7 @@ class Encoder:
         table = Table(new)
         blocks = self.blocks if terms is None else [self.blocks[at] for at in terms]
         needed = [*(factor for block in blocks for factor in block.factors), *left.offsets]
-        rows = _complete_rows(table, _variables([*needed, *left.parts * response]))
+        rows = _complete_rows(table, _variables([*needed, *self._group, *left.parts * response]))
         if family.has_exposure and (empty := unexposed(left.offsets, rows)).any():
             if response:  # events without exposure stay, to be refused
                 empty &= family.read(left.parts, rows).y == 0
@@ -81,6 +89,7 @@ class Encoder:
             Response.of(_spread(y, rows, 0.0), **known),
             table.index,
             _spread(np.ones(len(rows), bool), rows, False),
+            self.structure.groups_of(rows),
         )
 
     def _weights(self, table: Table) -> Floats:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from pepbayes import families
 from pepbayes.design.migration import from_version_1
 from pepbayes.design.response import ResponseEncoder
+from pepbayes.design.structure import RowStructure
 from pepbayes.errors import DataError
 from pepbayes.formula.blocks import Block
 from pepbayes.formula.expressions import Expression
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
     from pepbayes.design.encoder import Encoder
 
 VERSION = 2
+_STRUCTURE: dict[str, Any] = {
+    **dict.fromkeys(["absorb", "random_intercept", "cluster"], str | None),
+    **dict.fromkeys(["robust", "impute"], bool),
+}
 
 
 def encoder_to_dict(encoder: Encoder) -> dict[str, Any]:
@@ -36,6 +41,7 @@ def encoder_to_dict(encoder: Encoder) -> dict[str, Any]:
         "weights": response.weights and _save_factor(response.weights),
         "array_weights": response.array_weights,
         "array_offset": response.array_offset,
+        **({"rows": _save_structure(encoder.structure)} if encoder.structure.names else {}),
     }
 
 
@@ -60,10 +66,21 @@ def encoder_fields(saved: Any) -> dict[str, Any]:
             "formula": _typed(saved["formula"], str),
             "response": ResponseEncoder(name, family, parts, offsets, weights, *arrays),
             "blocks": tuple(map(_load_block, _typed(saved["terms"], list))),
+            "structure": _load_structure(saved["rows"]) if "rows" in saved else RowStructure(),
         }
     except (KeyError, ValueError, OverflowError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise DataError(f"The saved description of the columns cannot be used: {reason}.") from None
+
+
+def _save_structure(structure: RowStructure) -> dict[str, Any]:
+    return {key: getattr(structure, key) for key in _STRUCTURE} | {"levels": list(structure.levels)}
+
+
+def _load_structure(saved: Any) -> RowStructure:
+    given = {key: _typed(_typed(saved, dict)[key], kind) for key, kind in _STRUCTURE.items()}
+    levels = [_typed(level, Level) for level in _typed(saved["levels"], list)]
+    return RowStructure(**given, levels=levels or ())
 
 
 def _save_factor(factor: Factor) -> dict[str, Any]:

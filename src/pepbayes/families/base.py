@@ -63,6 +63,7 @@ class Family:
     canonical: ClassVar[bool] = False  # has imaginary data, and Li and Clyde's approximation
     has_trials: ClassVar[bool] = False  # its response is two labels, or successes and failures
     has_exposure: ClassVar[bool] = False  # exp(offset) is a row's size
+    has_row_scores: ClassVar[bool] = False  # rows are independent, and `scores` describes each
     takes_offset: ClassVar[bool] = True
     least_rows: ClassVar[int] = 2
     most_dispersion: ClassVar[float] = 0.0  # 0 if it has none

@@ -34,6 +34,7 @@ class Binomial(Family):
     published_prior = "dr-pep"
     compared_priors = ("dr-pep", "cr-pep", "dr-pep-hyper-delta", "dr-pep-hyper-delta-n", "bic")
     canonical, has_trials, takes_offset = True, True, False
+    has_row_scores = True
     most_dispersion = 1.0
 
     def fit_response(self, formula: Formula, event: Any, rows: Rows) -> tuple[Factor, ...]:

@@ -17,6 +17,7 @@ class Gaussian(Family):
     published_prior = "pep"
     compared_priors = ("pep", "intrinsic", "g", "hyper-g", "robust", "bic")
     least_squares, least_rows = True, 3
+    has_row_scores = True
 
     def constant(self, response: Response) -> str | None:
         y, offset = response.y, response.offset

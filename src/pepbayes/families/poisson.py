@@ -28,6 +28,7 @@ class Poisson(Family):
     instead_of_weights = "offset(log(exposure))"
     compared_priors = ("cr-pep", "cr-pep-hyper-delta", "cr-pep-hyper-delta-n", "bic")
     canonical, has_exposure = True, True
+    has_row_scores = True
     most_dispersion = 1000.0
 
     def read(self, parts: tuple[Factor, ...], rows: Rows) -> Response:

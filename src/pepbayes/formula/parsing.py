@@ -9,6 +9,7 @@ from pepbayes.errors import FormulaError
 from pepbayes.formula import algebra, syntax
 from pepbayes.formula.algebra import Operand
 from pepbayes.formula.expressions import Expression, Product, term_name
+from pepbayes.formula.random_intercept import ONLY_INTERCEPTS, split_random_intercept
 from pepbayes.formula.syntax import Node
 
 __all__ = ["Formula", "Product", "formula_columns", "term_name", "variables_of"]
@@ -24,6 +25,7 @@ class Formula:
     offsets: tuple[Expression, ...]
     tree: Node = field(compare=False, repr=False)  # the right-hand side
     operands: dict[int, Operand] = field(compare=False, repr=False)  # by position in the text
+    group: str | None = None  # the column in a random intercept, (1 | group)
 
     @staticmethod
     def parse(text: str) -> Formula:
@@ -31,13 +33,14 @@ class Formula:
             raise FormulaError(
                 f"The formula must be text such as 'y ~ .', not {type(text).__name__}."
             )
-        left, right = _sides(text)
+        fixed, group = split_random_intercept(text)
+        left, right = _sides(fixed)
         response = _response(left, text)
         name = response[0].name if len(response) == 1 else _source(left, text)
         leaves = list(_leaves(right))
         operands = {leaf.start: _operand(leaf, text) for leaf in leaves}
         offsets = [_offset(leaf, text) for leaf in leaves if _calls("offset", leaf)]
-        return Formula(text, name, response, tuple(offsets), right, operands)
+        return Formula(text, name, response, tuple(offsets), right, operands, group)
 
     @property
     def tokens(self) -> tuple[Operand, ...]:
@@ -48,7 +51,8 @@ class Formula:
     def columns(self) -> list[str]:
         """The columns that the formula names, in order."""
         named = (token for token in self.tokens if isinstance(token, Expression))
-        return variables_of([*self.response, *named, *self.offsets])
+        group = [Expression.of_column(self.group)] if self.group else []
+        return variables_of([*self.response, *named, *self.offsets, *group])
 
     def terms(self, dot: Sequence[str]) -> list[Product]:
         """The terms, lower orders first, with `.` standing for the columns `dot`."""
@@ -112,7 +116,7 @@ def _leaves(tree: Node) -> Iterator[Node]:
         if node.kind not in ("infix", "prefix", "brackets"):
             yield node
         elif node.symbol == "|":
-            raise FormulaError("'|' (random effects, or a formula in parts) is not supported.")
+            raise FormulaError(ONLY_INTERCEPTS)
         elif node.symbol not in ("(", *algebra.OPERATORS):
             raise _unsupported(node.symbol)
         elif node.symbol in algebra.POWERS:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import datetime
 import json
 import numbers
@@ -107,6 +108,12 @@ class Table:
         if isinstance(column, Labels) or len(column) <= _MOST_ROWS_CACHED:
             self._cache[name] = column
         return column
+
+    def with_columns(self, columns: Mapping[str, Column]) -> Table:
+        """A copy in which these stand for the columns of the same names."""
+        table = copy.copy(self)
+        table._cache = self._cache | dict(columns)
+        return table
 
     def facts(self, name: str) -> ColumnFacts:
         return self._facts.get(name, {})

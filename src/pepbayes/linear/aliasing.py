@@ -37,8 +37,13 @@ def outside_span(relations: sparse.csr_array, x: Floats, columns: Sequence[int] 
     return (np.abs(relations[:, used] @ values) > 1e-4 + rounding).any(axis=0)
 
 
-def find(statistics: SufficientStatistics, space: ModelSpace, n: int) -> Dependencies:
-    """From the statistics of `space.columns`, in a space without aliasing, for n rows."""
+def find(
+    statistics: SufficientStatistics, space: ModelSpace, n: int, absorbed: str | None = None
+) -> Dependencies:
+    """From the statistics of `space.columns`, in a space without aliasing, for n rows.
+
+    `absorbed` names any groups whose means have been taken from the rows.
+    """
     terms, p = space.terms, len(space.columns)
     if statistics.full_rank:
         return Dependencies(Aliasing(), sparse.csr_array((0, 1 + p)), [])
@@ -77,7 +82,8 @@ def find(statistics: SufficientStatistics, space: ModelSpace, n: int) -> Depende
     by_rank = any(width[j] > 1 or j in parents for j in tangled if j not in kept)
     spare = sum(map(len, remaining.values())) * by_rank
     aliasing = Aliasing(tuple(sorted(map(int, dropped))), tuple(ranks), spare, by_rank)
-    return Dependencies(aliasing, sparse.csr_array(rows), _notes(space, involved, dropped, width))
+    notes = _notes(space, involved, dropped, width, absorbed)
+    return Dependencies(aliasing, sparse.csr_array(rows), notes)
 
 
 def _columns(space: ModelSpace, terms: Sequence[int]) -> Ints:
@@ -110,6 +116,7 @@ def _notes(
     involved: dict[tuple[int, ...], list[int]],
     dropped: set[int],
     width: list[int],
+    absorbed: str | None,
 ) -> list[str]:
     """`involved` has the dependent columns by their term, followed by the terms that they need."""
     terms, sets = space.terms, []
@@ -129,10 +136,12 @@ def _notes(
         name, rest = terms[j].name, listing([terms[i].name for i in sorted(needs)])
         if dropped.issuperset(terms[j].columns):
             cause = f"it lies within the span of {rest}" if rest else "it is constant"
+            if absorbed:
+                cause += f"{',' * bool(rest)} within each {absorbed}"
             notes.insert(0, f"{name} is not estimable: {cause}.")
             continue
         covers = len(needs) == 1 and len(own) == len(terms[min(needs)].columns) < width[j]
-        overlap = f"covers {rest}" if covers else f"overlaps {rest or 'the intercept'}"
+        overlap = f"covers {rest}" if covers else f"overlaps {rest or absorbed or 'the intercept'}"
         notes.append(
             f"{name} {overlap}, so models are scored by their rank. Where both are in, the "
             f"coefficients depend on a choice: {name} has 0 for {len(own):,} of its "

@@ -91,11 +91,12 @@ class LinearEvidence(Evidence):
     def plain(self) -> RatioRoute:
         """The route for priors that depend on ranks and RSS ratios alone."""
         s, space, stages = self.statistics, self.space, self.stages
-        bayes_factor = partial(BayesFactor, n=s.n, k0=s.k0, candidates=len(space.free_columns))
+        k0 = s.reference_rank
+        bayes_factor = partial(BayesFactor, n=s.n, k0=k0, candidates=len(space.free_columns))
         if stages is None or len(stages.priors) == 1:
             prior = stages.priors[0] if stages else self.prior
             return RatioRoute(bayes_factor(prior), Layout.of(s, space), s.least_rho)
-        table = tabulate_stages(stages.priors, stages.ranks(space), s.n, s.k0, s.least_rho)
+        table = tabulate_stages(stages.priors, stages.ranks(space), s.n, k0, s.least_rho)
         layout = Layout.of(s, space, stages.of_term)
         wide = tuple(prior.width > 1 for prior in stages.priors)
         return RatioRoute(bayes_factor(Stage()), layout, s.least_rho, table, wide)

@@ -39,7 +39,7 @@ class Spans:
         return columns[independent_columns(self.statistics.tested[columns].T)]
 
     def rank(self, terms: Terms) -> int:
-        return self.statistics.k0 + len(self.independent(terms))
+        return self.statistics.reference_rank + len(self.independent(terms))
 
     def covered(self, term: int) -> Terms:
         space, tested = self.space, self.statistics.tested
@@ -101,6 +101,6 @@ class LinearPilot(Spans):
         if not ranks.any():
             return 0.0
         table = tabulate_stages(
-            stages.priors, [w[w > 0] for w in ranks[:, None]], s.n, s.k0, rho[-1]
+            stages.priors, [w[w > 0] for w in ranks[:, None]], s.n, s.reference_rank, rho[-1]
         )
         return log_bayes_factors(table, ranks[None], -np.diff(rho)[None], rho[-1:]).item()

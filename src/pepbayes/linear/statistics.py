@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -24,18 +25,18 @@ class SufficientStatistics:
     k0: int  # reference columns: the intercept and the kept ones
     factor: Floats
     centre: Floats
+    absorbed: int = 0  # the rank of further reference columns, already projected out
 
     @staticmethod
     def of(x: Floats, y: Floats, weights: Floats, columns: Ints, k0: int) -> SufficientStatistics:
         """For some columns of x. It goes block by block, so that x is never copied whole."""
         n, width = len(y), 2 + len(columns)
-        step = max(_CELLS_A_BLOCK // width, 4 * width)
+        first = next(row_blocks(n, width))
         # Any point amid the data will do: the column of ones removes what is left of the mean.
-        centre = augmented(x[:step], y[:step], columns).mean(axis=0)
+        centre = augmented(x[first], y[first], columns).mean(axis=0)
         centre[0] = 0
         factor = np.empty((0, width))
-        for start in range(0, n, step):
-            rows = slice(start, start + step)
+        for rows in row_blocks(n, width):
             block = (augmented(x[rows], y[rows], columns) - centre) * np.sqrt(weights[rows, None])
             factor = triangular_factor(np.vstack([factor, block]))
         return SufficientStatistics(n, k0, factor, centre)
@@ -46,7 +47,12 @@ class SufficientStatistics:
             return self
         taken = np.concatenate([[0], 1 + columns, [-1]])
         factor = triangular_factor(self.factor[:, taken])
-        return SufficientStatistics(self.n, k0, factor, self.centre[taken])
+        return replace(self, k0=k0, factor=factor, centre=self.centre[taken])
+
+    @property
+    def reference_rank(self) -> int:
+        """k0 in the Bayes factor."""
+        return self.k0 + self.absorbed
 
     @cached_property
     def varies(self) -> Bools:
@@ -118,6 +124,12 @@ class SufficientStatistics:
         fits = self.reference_root @ self.factor[: self.k0, self.k0 :]
         fits[0] += self.centre[self.k0 :]
         return fits
+
+
+def row_blocks(n: int, width: int) -> Iterator[slice]:
+    """Runs of rows that fit a processor's cache."""
+    step = max(_CELLS_A_BLOCK // width, 4 * width)
+    return (slice(start, start + step) for start in range(0, n, step))
 
 
 def augmented(x: Floats, y: Floats, columns: Ints) -> Floats:

@@ -56,6 +56,7 @@ class CoefficientPosterior:
     models: Models  # of each draw
     parameters: dict[str, Floats]  # other draws by name, such as sigma, g or delta
     joint_inclusion: Floats | None = None  # of pairs of free terms, where a shortcut has it
+    group_effects: Floats | None = None  # the mean of each random intercept
 
     def linear_predictors(self, x: Floats, usable: Bools) -> Iterator[tuple[Ints, Floats]]:
         """Blocks of usable rows, each with its (rows, draws) linear predictors, less any offset."""

@@ -1,0 +1,41 @@
+"""Absorbed groups: the same fit as keeping their factor, with none of its columns."""
+
+import numpy as np
+
+from pepbayes.core.arrays import Floats
+from pepbayes.design import NewRows
+from pepbayes.design.structure import RowStructure
+from pepbayes.linear import aliasing
+from pepbayes.linear.statistics import SufficientStatistics
+from pepbayes.rows.groups import GroupMeans
+from pepbayes.space.model_space import ModelSpace
+
+
+def dependencies(
+    within: SufficientStatistics,
+    total: SufficientStatistics,
+    space: ModelSpace,
+    structure: RowStructure,
+) -> aliasing.Dependencies:
+    """Those that hold within groups. A term's width is still the rank that it adds to all rows."""
+    found = aliasing.find(within, space, within.n - within.absorbed, structure.absorb)
+    if within.full_rank:
+        return found
+    ranks = aliasing.find(total, space, total.n).aliasing.ranks
+    return found._replace(aliasing=found.aliasing._replace(ranks=ranks))
+
+
+def within_columns(groups: GroupMeans, rows: NewRows) -> Floats:
+    """New rows as the dependencies see them: moved from their group's mean to the overall one."""
+    assert rows.groups is not None
+    return groups.overall + (rows.x - groups.x[rows.groups]) * ~groups.single[rows.groups, None]
+
+
+def note(structure: RowStructure, groups: GroupMeans) -> str:
+    """What was absorbed."""
+    single = np.count_nonzero(groups.single)
+    return (
+        f"Absorbed a fixed effect for each of {len(groups.y):,} levels of {structure.absorb}, so "
+        "only variation within them counts. The intercept is their mean effect."
+        + f" Levels with a single row, here {single:,}, tell nothing of the terms." * bool(single)
+    )
