@@ -29,13 +29,18 @@ else:  # the commands read these types, and have only text
 Method = Literal["auto", "enumerate", "mcmc"]
 Missing = Literal["drop", "impute"]
 
+MOST_MODELS = 2**24
+
 
 @dataclass(frozen=True)
 class Model:
     """The law of the response."""
 
     family: str = "gaussian"
-    """The kind of response, such as gaussian, binomial or poisson."""
+    """gaussian, binomial, poisson, negative-binomial, gamma, ordinal, cox, conditional-logistic."""
+
+    link: str | None = None
+    """For binomial data: logit, which is the default, probit or cloglog."""
 
     weights: Column | None = None
     """Precision weights of a linear model: a column's name or, in Python, values."""
@@ -44,13 +49,13 @@ class Model:
     """An offset, besides any offset(...) in the formula, given as weights are."""
 
     event: Label | None = None
-    """The label of a binary response that counts as a success."""
+    """The label of a binary response that counts as a success, or of an event in Surv()."""
 
     frequencies: Column | None = None
     """How many cases each row stands for, given as weights are."""
 
     dispersion: float | None = None
-    """The extra variance, alpha, of counts or grouped trials; by default it is estimated."""
+    """alpha, in the variance of counts, grouped trials or gamma values; by default estimated."""
 
     sample_size: float | Literal["rows"] | None = None
     """N in the prior, outside linear models: a number or rows; by default the trials or events."""
@@ -67,11 +72,19 @@ class Model:
     missing: Missing = "drop"
     """What becomes of rows that lack a predictor: drop them, or impute what they lack."""
 
+    imputations: int | None = None
+    """How many to pool; by default 1,600, and fewer in large data."""
+
     def __post_init__(self) -> None:
         check_choice("errors", self.errors, ("classical", "robust"))
         check_choice("missing", self.missing, ("drop", "impute"))
+        if self.imputations is not None:
+            check_count("imputations", self.imputations, least=32, most=10**7)
+            if self.missing != "impute":
+                raise OptionError("imputations needs missing='impute' (--incomplete impute).")
         for name in ("absorb", "cluster"):
-            if (column := getattr(self, name)) is not None and not (column and isinstance(column, str)):
+            column = getattr(self, name)
+            if column is not None and not (isinstance(column, str) and column):
                 raise OptionError(f"{name} must be the name of one column.")
         if self.dispersion is not None and self.dispersion != 0:
             check_number("dispersion", self.dispersion, above=1e-12)
@@ -105,6 +118,17 @@ class Space:
     def __post_init__(self) -> None:
         if self.heredity not in (True, False):
             raise OptionError(f"heredity must be True or False, not {self.heredity!r}.")
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """What a test weighs against the reduced model."""
+
+    alternative: Literal["two-sided", "greater", "less"] = "two-sided"
+    """Whether the coefficient of a single added column has either sign, or is above or below 0."""
+
+    def __post_init__(self) -> None:
+        check_choice("alternative", self.alternative, ("two-sided", "greater", "less"))
 
 
 @dataclass(frozen=True)
@@ -147,10 +171,10 @@ class Search(Seed):
         check_choice("method", self.method, ("auto", "enumerate", "mcmc"))
         check_number("precision", self.precision, below=1)
         check_count("seed", self.seed, least=0)
-        check_count("chains", self.chains, least=2)
+        check_count("chains", self.chains, least=2, most=1024)
         for name in ("iterations", "max_iterations"):
             if getattr(self, name) is not None:
-                check_count(name, getattr(self, name), least=32 * self.chains)
+                check_count(name, getattr(self, name), least=32 * self.chains, most=10**18)
 
 
 @dataclass(frozen=True)
@@ -168,5 +192,5 @@ class Settings(Search):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("top", self.top)
-        check_count("draws", self.draws, least=100)
+        check_count("top", self.top, most=MOST_MODELS)
+        check_count("draws", self.draws, least=100, most=10**7)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -11,16 +12,17 @@ from typing import Any
 import numpy as np
 
 from pepbayes import families
-from pepbayes.core.arrays import Bools, Floats
+from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.core.checks import picked
 from pepbayes.design import incomplete
 from pepbayes.design.design import Design
 from pepbayes.design.encoder import Encoder
-from pepbayes.design.response import ResponseEncoder, complete_rows, unexposed
-from pepbayes.design.structure import RowStructure
+from pepbayes.design.response import ResponseEncoder, complete_rows, fit_strata, unexposed
+from pepbayes.design.structure import RowStructure, obstacle_to_imputation
 from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
 from pepbayes.families.base import Family, Response, fit_numbers
 from pepbayes.families.events import event_note
+from pepbayes.formula.algebra import NO_INTERCEPT
 from pepbayes.formula.blocks import Block, fill_blocks, fit_blocks
 from pepbayes.formula.centring import centred
 from pepbayes.formula.expressions import Expression
@@ -52,19 +54,25 @@ def build_design(formula: str, data: Any, family: str = Model.family, **options:
     )[0]
 
 
-def build_designs(formulas: Sequence[str], data: Any, model: Model, space: Space) -> list[Design]:
+def build_designs(
+    formulas: Sequence[str], data: Any, model: Model, space: Space, need_intercept: bool = True
+) -> list[Design]:
     """A design for each formula, all on the rows that are complete for every one."""
     weights, offset = model.weights, model.offset
-    family = families.resolve(model.family)
+    family = families.resolve(model.family, model.link)
     parsed = [Formula.parse(text) for text in formulas]
+    if need_intercept and not all(formula.has_intercept for formula in parsed):
+        raise FormulaError(NO_INTERCEPT)
     if weights is not None and (advice := family.instead_of_weights):
         raise OptionError(
             f"weights apply only to linear models. In a {family.name} one, use {advice}."
         )
-    if not family.takes_offset and (offset is not None or any(each.offsets for each in parsed)):
-        raise FormulaError(f"An offset is not supported in a {family.name} model.")
-    structure = RowStructure.of(model, parsed, family)
-    table = Table(data)
+    if not family.has_strata and any(formula.strata for formula in parsed):
+        raise FormulaError(
+            "strata() is for the families 'cox' and 'conditional-logistic'. In a "
+            f"{family.name} model, write the factor as a term and keep it."
+        )
+    structure, table = RowStructure.of(model, parsed, family), Table(data)
     if not len(table):
         raise DataError("The data have no rows.")
     notes: list[str] = []
@@ -81,13 +89,18 @@ def build_designs(formulas: Sequence[str], data: Any, model: Model, space: Space
     used = [*named.values()]
     for formula, products in zip(parsed, terms, strict=True):
         used += [*formula.response, *(each for term in products for each in term), *formula.offsets]
-    required = [*named.values(), *structure.columns]
+    strata = [each for formula in parsed for each in formula.strata]
+    required = [*named.values(), *strata, *structure.columns]  # of a row that is imputed
     required += [each for formula in parsed for each in (*formula.response, *formula.offsets)]
-    needed = required if structure.impute else [*used, *structure.columns]
-    rows = _complete_rows(table, variables_of(needed), arrays, notes)
-    can_impute = family.has_row_scores and weights is None and len(parsed[0].response) == 1
-    if len(rows) < len(table) and can_impute and not structure.names:
-        notes[-1] += incomplete.advice(table, variables_of(required), variables_of(used), len(rows))
+    needed = variables_of(required if structure.impute else [*used, *required])
+    rows = _complete_rows(table, needed, arrays, notes)
+    may_impute = not (structure.names or obstacle_to_imputation(model, parsed[0], family))
+    if may_impute and len(rows) < len(table):
+        notes[-1] += incomplete.advice(table, variables_of(required), needed, len(rows))
+    missing: dict[str, Bools] = {}
+    if structure.impute:
+        rows, missing = incomplete.with_stand_ins(rows, variables_of(used), notes)
+    candidates = rows.positions
     check_columns(used, rows, notes)
     rows = _informative_rows(parsed[0], request, _weighed_rows(request, rows, notes), notes)
     rows = _cases(request, rows, notes)
@@ -95,14 +108,14 @@ def build_designs(formulas: Sequence[str], data: Any, model: Model, space: Space
         raise DataError(
             " ".join([f"Too few rows: {len(rows)} can be used, and {least} are needed.", *notes])
         )
-    rows, missing = incomplete.with_stand_ins(rows, variables_of(used) * structure.impute, notes)
-    structure, groups, clusters = structure.fitted(rows)
-    request = replace(request, structure=structure)
+    structure, groups, clusters = replace(structure, impute=bool(missing)).fitted(rows)
+    request = replace(request, structure=structure, groups=groups)
     designs = (
         _design(formula, products, request, rows, list(notes))
         for formula, products in zip(parsed, terms, strict=True)
     )
-    return [replace(each, groups=groups, clusters=clusters, missing=missing) for each in designs]
+    missing = {name: gap[candidates.searchsorted(rows.positions)] for name, gap in missing.items()}
+    return [replace(design, clusters=clusters, missing=missing) for design in designs]
 
 
 def _frequencies(model: Model, table: Table, formulas: Sequence[Formula], notes: list[str]) -> Any:
@@ -144,11 +157,12 @@ class _Request:
     named: dict[str, Expression]
     arrays: dict[str, Floats]
     structure: RowStructure
+    groups: Ints | None = None  # each row's absorbed or random group
 
 
 def _terms(formula: Formula, table: Table, request: _Request) -> list[Product]:
-    others = variables_of([*formula.response, *formula.offsets, *request.named.values()])
-    others += variables_of(request.structure.columns)
+    beside = *formula.response, *formula.offsets, *formula.strata, *request.named.values()
+    others = variables_of([*beside, *request.structure.columns])
     table.require([*formula.columns, *others])
     terms = formula.terms([name for name in table.names if name not in others])
     used = [each for term in terms for each in term]
@@ -240,7 +254,7 @@ def _informative_rows(formula: Formula, request: _Request, rows: Rows, notes: li
     def read() -> Response:
         return family.read(family.fit_response(formula, request.event, rows), rows)
 
-    if len(formula.response) > 1:
+    if formula.response_form and family.has_trials:
         return _without(rows, read().trials == 0, "no trials", notes)
     if not family.has_exposure:
         return rows
@@ -270,8 +284,8 @@ def _design(
 ) -> Design:
     family, name = request.family, formula.response_name
     parts = family.fit_response(formula, request.event, rows)
-    if levels := parts[0].levels:
-        notes.append(event_note(formula.response[0], levels, request.event, rows))
+    if family.has_event and (levels := parts[0].levels):
+        notes.append(event_note(parts[0].expression, levels, request.event, rows))
 
     expressions = _offsets(formula, request)
     if len(set(expressions)) < len(expressions):
@@ -279,14 +293,22 @@ def _design(
     offsets = tuple(fit_numbers(expression, rows) for expression in expressions)
     weights = fit_numbers(request.named["weights"], rows) if "weights" in request.named else None
     arrays = "weights" in request.arrays, "offset" in request.arrays
-    left = ResponseEncoder(name, family, parts, offsets, weights, *arrays)
+    family = family.fitted_to(parts, bool(offsets) or arrays[1])
+    strata = fit_strata(formula.strata, family.most_strata, rows)
+    counted = request.named.get("frequencies")
+    cases = counted.name if counted else "frequencies" in request.arrays
+    left = ResponseEncoder(name, family, parts, offsets, weights, *arrays, strata, cases)
     response = left.read(rows, request.arrays)
+    if request.groups is not None:
+        response = replace(response, stratum=request.groups.astype(float))
+    family.check(response, rows)
+    notes += family.remarks(parts, response)
     notes += filter(None, [family.advice(response, [each.name for each in expressions])])
     if reason := family.constant(response):
         raise DataError(f"The response {name!r} {reason}.")
 
     # A row of counts stands for many observations, so a named factor may have a level for each.
-    counts = family.has_exposure or len(parts) > 1
+    counts = family.has_exposure or (family.has_trials and len(parts) > 1)
     blocks = tuple(fit_blocks(products, rows, notes, set(formula.tokens) if counts else ()))
     terms, columns = describe_blocks(blocks)
     check_design_size(len(rows), len(columns))
@@ -301,8 +323,10 @@ def _design(
     index = rows.table.index[rows.positions] if not rows.whole else rows.table.index
     factors = {f.expression.name: f for block in blocks for f in block.factors if f.levels}
     codes = {} if family.least_squares else {name: f.values(rows) for name, f in factors.items()}
-    described = terms, columns, Encoder(formula.text, left, blocks, request.structure), tuple(notes)
-    return Design(family, x, response, rows.positions, index, *described, codes)
+    encoder, in_x = Encoder(formula.text, left, blocks, request.structure), set(columns)
+    inputs = {name: copy.copy(rows.column(name)) for name in encoder.variables if name not in in_x}
+    described = terms, columns, encoder, tuple(notes)
+    return Design(family, x, response, rows.positions, index, *described, codes, inputs)
 
 
 def _refuse_constants(x: Floats, terms: Sequence[Term], columns: Sequence[str]) -> None:

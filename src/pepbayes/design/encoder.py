@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pepbayes.core.arrays import Bools, Floats, Ints
+from pepbayes.core.arrays import Bools, Floats
 from pepbayes.design.response import ResponseEncoder, complete_rows, unexposed
 from pepbayes.design.structure import RowStructure
 from pepbayes.errors import DataError, listing, suggestion
 from pepbayes.families.base import Response
 from pepbayes.formula.blocks import Block, fill_blocks
-from pepbayes.formula.expressions import Expression
 from pepbayes.formula.factors import Factor
 from pepbayes.formula.parsing import variables_of
 from pepbayes.io.table import Rows, Table
@@ -30,7 +29,6 @@ class NewRows:
     response: Response
     index: pd.Index
     usable: Bools  # False where a needed value is missing
-    groups: Ints | None = None  # -1 for a group that the fit has not seen
 
 
 @dataclass(frozen=True)
@@ -40,17 +38,17 @@ class Encoder:
     formula: str
     response: ResponseEncoder
     blocks: tuple[Block, ...]
-    structure: RowStructure = RowStructure()  # noqa: RUF009
+    structure: RowStructure = field(default_factory=RowStructure)
 
     @property
     def variables(self) -> list[str]:
         """The data columns that the predictors and the offset need."""
         factors = (factor for block in self.blocks for factor in block.factors)
-        return _variables([*factors, *self.response.offsets, *self._group])
+        return self._and_group(_variables([*factors, *self.response.for_predictions]))
 
-    @property
-    def _group(self) -> list[Factor]:
-        return [Factor(Expression.of_column(name)) for name in [self.structure.group] if name]
+    def _and_group(self, names: list[str]) -> list[str]:
+        group = self.structure.group
+        return names if group is None or group in names else [*names, group]
 
     def encode(
         self,
@@ -74,22 +72,29 @@ class Encoder:
             )
         table = Table(new)
         blocks = self.blocks if terms is None else [self.blocks[at] for at in terms]
-        needed = [*(factor for block in blocks for factor in block.factors), *left.offsets]
-        rows = _complete_rows(table, _variables([*needed, *self._group, *left.parts * response]))
+        needed = [*(factor for block in blocks for factor in block.factors), *left.for_predictions]
+        needed += (*left.parts, *left.strata) * response
+        rows = _complete_rows(table, self._and_group(_variables(needed)))
         if family.has_exposure and (empty := unexposed(left.offsets, rows)).any():
             if response:  # events without exposure stay, to be refused
                 empty &= family.read(left.parts, rows).y == 0
             rows = Rows(table, rows.positions[~empty])
-        y = family.read(left.parts, rows).y if response else np.full(len(rows), np.nan)
-        known = {"offset": _spread(left.offset(rows, {}), rows, 0.0)}
+        seen = (
+            family.read(left.parts, rows) if response else Response.of(np.full(len(rows), np.nan))
+        )
+        given = {"offset": left.offset(rows, {}), "start": seen.start, "stop": seen.stop}
+        if response or any(factor.levels for factor in left.strata):
+            given["stratum"] = left.stratum(rows)
+        if self.structure.group:
+            given["stratum"] = self.structure.groups_of(rows).astype(float)
+        known = {name: _spread(values, rows, 0.0) for name, values in given.items()}
         for name, values in (("weights", self._weights(table)), ("trials", self._trials(table))):
             known[name] = _spread(values[rows.positions], rows, 1.0)
         return NewRows(
             _spread(fill_blocks(self.blocks, rows, terms), rows, 0.0),
-            Response.of(_spread(y, rows, 0.0), **known),
+            Response.of(_spread(seen.y, rows, 0.0), **known),
             table.index,
             _spread(np.ones(len(rows), bool), rows, False),
-            self.structure.groups_of(rows),
         )
 
     def _weights(self, table: Table) -> Floats:
@@ -103,7 +108,7 @@ class Encoder:
     def _trials(self, table: Table) -> Floats:
         """Those that the columns in cbind give, and 1 if the new rows lack the columns."""
         left, names = self.response, _variables(self.response.parts)
-        if len(left.parts) > 1:
+        if len(left.parts) > 1 and left.family.has_trials:
             table = self._trials_without_successes(table) or table
             if all(name in table for name in names):
                 rows = _complete_rows(table, names)

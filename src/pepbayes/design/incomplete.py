@@ -20,43 +20,50 @@ def with_stand_ins(
     rows: Rows, names: Sequence[str], notes: list[str]
 ) -> tuple[Rows, dict[str, Bools]]:
     """The rows in a table without gaps, and for each incomplete column, which of them lack it."""
-    table, filled, missing = rows.table, {}, {}
-    for name in names:
-        if not (absent := table.missing(name)[rows.positions]).any():
-            continue
+    table, missing = rows.table, _gaps(rows, names)
+    for name, absent in missing.items():
         if absent.all():
             raise DataError(f"{name!r} is wholly missing. Leave it out of the formula.")
-        source, random = np.arange(len(table)), np.random.default_rng(list(name.encode()))
-        source[rows.positions[absent]] = random.choice(rows.positions[~absent], absent.sum())
-        column, missing[name] = table.column(name), absent
-        filled[name] = (
-            replace(column, codes=column.codes[source])
-            if isinstance(column, Labels)
-            else column[source]
+        column, observed = table.column(name), rows.positions[~absent]
+        values = column.codes if isinstance(column, Labels) else column
+        # Evenly spaced quantiles leave the column's centre and knots nearly as they are.
+        ordered, count = np.sort(values[observed]), absent.sum()
+        quantiles = (np.random.default_rng(list(name.encode())).permutation(count) + 0.5) / count
+        filled = np.array(values)
+        filled[rows.positions[absent]] = ordered[(quantiles * len(ordered)).astype(int)]
+        table = table.with_column(
+            name, replace(column, codes=filled) if isinstance(column, Labels) else filled
         )
-    if missing:
-        count = np.any([*missing.values()], axis=0).sum()
-        notes.append(
-            f"Imputed the missing values of {count:,} of {len(rows):,} rows, in "
-            f"{_by_count(missing)}. This assumes that whether a value is missing does not depend "
-            "on that value, given the response and the other columns."
-        )
-    return Rows(table.with_columns(filled), rows.positions), missing
+    notes.append(
+        f"Imputed the missing values of {np.any([*missing.values()], axis=0).sum():,} of "
+        f"{len(rows):,} rows, in {_by_count(missing)}. This assumes that whether a value is "
+        "missing does not depend on that value, given the response and the other columns."
+        if missing
+        else "No predictor is missing, so nothing was imputed."
+    )
+    return Rows(table, rows.positions), missing
 
 
 def advice(table: Table, required: Sequence[str], predictors: Sequence[str], kept: int) -> str:
     """A sentence that names the option, if missing predictors alone cost many rows."""
-    if kept >= (1 - _NOTABLE_LOSS) * len(table):
+    usable = np.flatnonzero(~np.any([table.missing(name) for name in required], axis=0))
+    if len(usable) - kept <= _NOTABLE_LOSS * len(table):
         return ""
-    usable = ~np.any([table.missing(name) for name in required], axis=0)
-    if usable.sum() - kept <= _NOTABLE_LOSS * len(table):
+    missing = _gaps(Rows(table, usable), predictors)
+    alone = np.sum([*missing.values()], axis=0) == 1
+    worst = max(missing, key=lambda name: (missing[name] & alone).sum(), default=None)
+    if worst is None:
         return ""
-    missing = {name: absent for name in predictors if (absent := table.missing(name) & usable).any()}
-    blamed = sorted(missing, key=lambda name: -missing[name].sum())
+    gain = (missing[worst] & alone).sum()
     return (
-        f" To keep {usable.sum() - kept:,} of them, use missing='impute' (--incomplete impute), or "
-        f"leave out {listing(blamed)}."
+        f" With missing='impute' (--incomplete impute), {len(usable) - kept:,} of them would stay"
+        + (f"; without {worst}, {gain:,} would." if gain else ".")
     )
+
+
+def _gaps(rows: Rows, names: Sequence[str]) -> dict[str, Bools]:
+    each = ((name, rows.table.missing(name)[rows.positions]) for name in names)
+    return {name: absent for name, absent in each if absent.any()}
 
 
 def _by_count(missing: dict[str, Bools]) -> str:

@@ -42,21 +42,20 @@ class RowStructure:
             )
         robust = model.errors == "robust" or model.cluster is not None
         found = RowStructure(model.absorb, group, model.cluster, robust, model.missing == "impute")
-        if len(names := found.names) > 1 and not (len(names) == 2 and found.absorb and found.cluster):
+        names = found.names
+        if len(names) > 1 + bool(found.absorb and found.cluster):
             raise OptionError(
                 f"{names[0]} cannot be combined with {names[-1]}. Of the options for grouped, "
                 "unruly and incomplete rows, only absorb and cluster go together."
             )
-        if found.group is not None and not family.least_squares:
+        if found.group and not family.least_squares:
             instead = f" Use {option('cluster', found.group)}." * family.has_row_scores
+            instead += f" Use strata({found.group})." * family.has_strata
             raise OptionError(f"{names[0]} is for linear models, not {family.name} ones.{instead}")
-        if names and not family.has_row_scores:
-            raise OptionError(f"{names[0]} is not supported in a {family.name} model.")
-        if found.impute and (model.weights is not None or len(formulas[0].response) > 1):
-            raise OptionError(
-                f"{names[0]} cannot be combined with precision weights or grouped trials: the "
-                "imputation takes all rows to be alike."
-            )
+        if found.robust and not family.has_row_scores:
+            raise OptionError(f"{names[0]} is not supported for {family.described}.")
+        if found.impute and (obstacle := obstacle_to_imputation(model, formulas[0], family)):
+            raise OptionError(f"{names[0]} is not supported for {obstacle}.")
         return found
 
     @property
@@ -74,6 +73,11 @@ class RowStructure:
     def group(self) -> str | None:
         """The column whose levels each have an effect."""
         return self.absorb or self.random_intercept
+
+    @property
+    def summarised(self) -> bool:
+        """Whether models are scored from the full model's estimate and its covariance."""
+        return self.robust or self.impute
 
     @property
     def columns(self) -> list[Expression]:
@@ -111,34 +115,41 @@ class RowStructure:
                 )
         return replace(self, levels=labels.levels), labels.codes, clusters
 
-    def groups_of(self, rows: Rows) -> Ints | None:
-        """For each row of a new table, its group; -1 for one that the fit has not seen."""
-        if self.group is None:
-            return None
-        labels, codes = as_labels(rows.column(self.group)), np.full(len(rows.table), -1)
-        codes[rows.positions] = (
-            code_levels(self.group, labels, list(self.levels), rows)
-            if self.absorb
-            else match_levels(labels.levels, list(self.levels))[labels.codes]
-        )
-        return codes
+    def groups_of(self, rows: Rows) -> Ints:
+        """Each new row's group. An unseen one is -1, or is refused if the groups are absorbed."""
+        assert self.group
+        labels, known = as_labels(rows.column(self.group)), list(self.levels)
+        if self.absorb:
+            return code_levels(self.group, labels, known, rows)
+        return match_levels(labels.levels, known)[labels.codes]
 
     def assumptions(self, family: Family) -> str:
         """What follows "It assumes"."""
-        if self.cluster:
-            said = f"that rows are independent unless they share a {self.cluster}"
-        elif self.robust:
-            said = "independent rows, whose variances may differ in any way"
-        elif self.random_intercept:
+        said = family.assumptions
+        if self.robust:
+            said = "a mean that is right, in which the terms add up on the scale of the link; and "
+            said += (
+                f"rows that are independent unless they share their {self.cluster}"
+                if self.cluster
+                else "independent rows, whose variances may differ in any way"
+            )
+        if self.random_intercept:
             said = (
                 f"a normal effect for each {self.group}, unrelated to the terms, whose standard "
-                f"deviation over the errors' is half-Cauchy; and given those, {family.assumptions}"
+                f"deviation over the errors' is half-Cauchy; and given those, {said}"
             )
-        elif self.impute:
-            said = (
-                f"{family.assumptions}; and that values are missing at random, given the response "
-                "and the observed columns"
-            )
-        else:
-            said = family.assumptions
-        return said + f", after a fixed effect for each {self.absorb}" * bool(self.absorb)
+        if self.impute:
+            said += "; and values that are missing at random, given the response and the rest"
+        return f"a fixed effect for each {self.absorb}; {said}" if self.absorb else said
+
+
+def obstacle_to_imputation(model: Model, formula: Formula, family: Family) -> str | None:
+    """The imputation takes the rows to be independent and alike."""
+    obstacles = {
+        family.described: not family.imputable,
+        "rows with precision weights": model.weights is not None,
+        "grouped trials, in cbind()": formula.response_form == "cbind",
+        "strata()": formula.strata,
+        "delayed entry, in Surv(start, stop, status)": len(formula.response) > 2,
+    }
+    return next((name for name, present in obstacles.items() if present), None)

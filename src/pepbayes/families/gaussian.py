@@ -17,7 +17,6 @@ class Gaussian(Family):
     published_prior = "pep"
     compared_priors = ("pep", "intrinsic", "g", "hyper-g", "robust", "bic")
     least_squares, least_rows = True, 3
-    has_row_scores = True
 
     def constant(self, response: Response) -> str | None:
         y, offset = response.y, response.offset
@@ -38,6 +37,9 @@ class Gaussian(Family):
             f"This is a linear model, but the response {what}. You probably meant "
             f"{option('family', meant)}."
         )
+
+    def imputation_columns(self, response: Response) -> list[Floats]:
+        return [response.y - response.offset]
 
     def rate(self, eta: Floats, response: Response) -> Floats:
         return eta + response.offset

@@ -28,7 +28,6 @@ class Poisson(Family):
     instead_of_weights = "offset(log(exposure))"
     compared_priors = ("cr-pep", "cr-pep-hyper-delta", "cr-pep-hyper-delta-n", "bic")
     canonical, has_exposure = True, True
-    has_row_scores = True
     most_dispersion = 1000.0
 
     def read(self, parts: tuple[Factor, ...], rows: Rows) -> Response:
@@ -36,6 +35,9 @@ class Poisson(Family):
 
     def size(self, response: Response) -> Floats:
         return np.exp(response.offset)
+
+    def imputation_columns(self, response: Response) -> list[Floats]:
+        return [np.log(response.y + 0.5), response.offset]
 
     def likelihood(self, x: Floats, response: Response) -> RowSum:
         y, w, intercept = response.y, self.size(response), self._null_intercept(response)

@@ -46,6 +46,7 @@ class Labels:
     codes: Ints
     levels: list[Level]
     declared: bool = False  # the column's type says "factor", whatever its levels look like
+    ordered: bool = False  # and that they have an order
 
     def used(self) -> Labels:
         """Without the levels that no row has. No code may be missing."""
@@ -109,11 +110,11 @@ class Table:
             self._cache[name] = column
         return column
 
-    def with_columns(self, columns: Mapping[str, Column]) -> Table:
-        """A copy in which these stand for the columns of the same names."""
-        table = copy.copy(self)
-        table._cache = self._cache | dict(columns)
-        return table
+    def with_column(self, name: str, column: Column) -> Table:
+        """A copy in which one column has other values."""
+        changed = copy.copy(self)
+        changed._cache = self._cache | {name: column}
+        return changed
 
     def facts(self, name: str) -> ColumnFacts:
         return self._facts.get(name, {})
@@ -292,7 +293,8 @@ def _convert(name: str, values: Any) -> Column:
             return np.asarray(series.values, float)
         return series.to_numpy(float, na_value=np.nan)
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return relabel(series.cat.codes.to_numpy(), series.cat.categories, declared=True)
+        labels = relabel(series.cat.codes.to_numpy(), series.cat.categories, declared=True)
+        return replace(labels, ordered=bool(series.cat.ordered))
     if kind == "c":
         raise DataError(f"{name!r} holds complex numbers, which cannot be analysed.")
     try:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from dataclasses import replace
 from functools import partial
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import log_ndtr, logsumexp
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.montecarlo import BATCHES
@@ -29,6 +30,7 @@ from pepbayes.space.stages import Stages
 
 _TYPICAL_SAMPLED_SLOPES = 10
 _LARGEST_START = 100
+_DRAWS_OF_BASELINE = 1000
 
 
 class LikelihoodEvidence(Evidence):
@@ -117,26 +119,55 @@ class LikelihoodEvidence(Evidence):
         )
 
     def review(self, best: Ints, job: Job) -> list[str]:
-        """Separation is judged on the full model, or else on the best."""
+        """Separation and assumptions are judged on the full model, or else on the best."""
         design, data, full = self.design, self.data, notes.full_model(self.data, self.space)
-        of_best = self.fit(best)
+        judged, of_best = best if full is None else full, self.fit(best)
         said: list[str | None] = []
-        if (of_best if full is None else self.fit(full)).separated:
-            cause = notes.separation(
-                data, self.space, design.family, best if full is None else full
-            )
+        if (found := of_best if full is None else self.fit(full)).separated:
+            cause = notes.separation(data, self.space, design.family, judged)
             said.append(f"{cause} {self.under_separation}")
-        shrinks = len(of_best.beta) > 1 and not of_best.separated
+        elif len(found.beta) > self.units.n_nuisance:
+            said += self._assumptions(judged, found)
+        shrinks = len(of_best.beta) > self.units.n_nuisance and not of_best.separated
         if shrinks and (shrinkage := self.shrinkage(best, of_best, job)):
             said.append(notes.shrinkage(design, of_best, self.symbol, *shrinkage))
         return list(filter(None, said))
 
+    def _assumptions(self, model: Ints, found: Fit) -> list[str]:
+        design, q = self.design, self.units.n_nuisance
+        columns = columns_of(self.data, model)[q:]
+        names = np.array([term.name for term in design.terms for _ in term.columns])
+        own = names[self.units.position[columns] - 1]
+        order = np.argsort(own, kind="stable")
+        terms = {str(name): columns[own == name] for name in np.unique(own)}
+        beta = found.beta[q:][order]
+        return design.family.review(self.data.likelihood, design.response, beta, terms)
+
     def coefficients(self, models: ModelSample, job: Job) -> CoefficientPosterior:
-        drawn, count = models.draw(job.settings, stratified=True), 1 + len(self.design.columns)
-        return posterior(self.drawer(), self.symbol, count, self.units, drawn, job)
+        design, drawn = self.design, models.draw(job.settings, stratified=True)
+        family, count = design.family, 1 + len(design.columns)
+        found = posterior(self.drawer(), self.symbol, count, self.units, family, drawn, job)
+        some = found.thinned(_DRAWS_OF_BASELINE).coefficients
+        etas = (design.x @ beta[1:] + beta[0] for row in some for beta in [row.toarray().ravel()])
+        baseline = family.baseline(design.response, etas, job.settings.generator("baseline"))
+        return replace(found, nuisance=found.nuisance | baseline)
 
     def log_densities(self, posterior: CoefficientPosterior, rows: NewRows, job: Job) -> Floats:
         return log_densities(self.design.family, posterior, rows)
+
+    def under(self, prior: Prior) -> Evidence:
+        from pepbayes.likelihood.large_sample import LargeSampleEvidence
+
+        return LargeSampleEvidence(self.design, self.standardised, self.data.N, prior, self.space)
+
+    def log_bf_against_the_estimate(self, model: Ints) -> float:
+        """In large-sample form: that sign has chance Phi(-sqrt(s z)), z the fall in deviance."""
+        from pepbayes.likelihood.large_sample import stage_nodes
+
+        z = max(2 * (self.fit(model).value - self.fit(model[:0]).value), 0.0)
+        prior = self.stages.priors[0] if self.stages else self.prior
+        t, log_weight = stage_nodes(prior, self.data.N, 1, max(z, 1.0))
+        return float(logsumexp(log_weight + (1 - t) * z / 2 + log_ndtr(-np.sqrt((1 - t) * z)), b=2))
 
     def without_rows(self, best: Models) -> Evidence:
         from pepbayes.likelihood.saved import WithoutRows
@@ -156,7 +187,7 @@ def log_densities(family: Family, posterior: CoefficientPosterior, rows: NewRows
     """See `Evidence.log_densities`."""
     blocks = [np.empty((BATCHES, 0))]
     for block, eta in posterior.linear_predictors(rows.x, rows.usable):
-        log_density = family.log_density(eta, rows.response[block, None])
+        log_density = family.given(posterior.nuisance).log_density(eta, rows.response[block, None])
         runs = np.array_split(log_density, BATCHES, axis=1)
         blocks.append(np.array([logsumexp(run, axis=1, b=1 / run.shape[1]) for run in runs]))
     return np.hstack(blocks)

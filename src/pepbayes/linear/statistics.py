@@ -26,6 +26,7 @@ class SufficientStatistics:
     factor: Floats
     centre: Floats
     absorbed: int = 0  # the rank of further reference columns, already projected out
+    rho_bound: float = 1.0  # tables reach down to this RSS ratio, so as to serve other factors too
 
     @staticmethod
     def of(x: Floats, y: Floats, weights: Floats, columns: Ints, k0: int) -> SufficientStatistics:
@@ -98,7 +99,8 @@ class SufficientStatistics:
     def least_rho(self) -> float:
         """The RSS ratio of the full model, below which no other lies."""
         square = self.tested.shape[0] == self.tested.shape[1]
-        return max(self.tested[-1, -1] ** 2 if square else 0.0, self.rounding_rho)
+        own = max(self.tested[-1, -1] ** 2 if square else 0.0, self.rounding_rho)
+        return min(own, self.rho_bound)
 
     @cached_property
     def rounding(self) -> float:

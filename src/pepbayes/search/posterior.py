@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -38,6 +38,10 @@ class ModelPosterior:
     prob_error: Floats
     notes: tuple[str, ...] = ()
     details: Details = field(default_factory=dict)  # how it was found
+    scored: tuple[Models, Floats] | None = None  # a listing's every model and log BF, for `matched`
+    # In a saved fit, what `matched.log_bayes_factors` and `reweighting.inclusion` gave.
+    matched: Floats | None = None
+    reweighted: Floats | None = None
 
 
 @dataclass(frozen=True)
@@ -56,11 +60,27 @@ class CoefficientPosterior:
     models: Models  # of each draw
     parameters: dict[str, Floats]  # other draws by name, such as sigma, g or delta
     joint_inclusion: Floats | None = None  # of pairs of free terms, where a shortcut has it
-    group_effects: Floats | None = None  # the mean of each random intercept
+    # What else the family's predictions need. Its "draws" have a row for every k-th draw.
+    nuisance: dict[str, Floats] = field(default_factory=dict)
+
+    def thinned(self, most: int) -> CoefficientPosterior:
+        """With evenly spaced draws: no more than `most`, nor than the nuisance has."""
+        stride, nuisance = -(-len(self.models) // most), self.nuisance
+        if (others := nuisance.get("draws")) is not None:
+            step = -(-len(others) // most)
+            stride = step * -(-len(self.models) // len(others))
+            nuisance = nuisance | {"draws": others[::step]}
+        return replace(
+            self,
+            coefficients=self.coefficients[::stride],
+            models=self.models[::stride],
+            parameters={name: draws[::stride] for name, draws in self.parameters.items()},
+            nuisance=nuisance,
+        )
 
     def linear_predictors(self, x: Floats, usable: Bools) -> Iterator[tuple[Ints, Floats]]:
         """Blocks of usable rows, each with its (rows, draws) linear predictors, less any offset."""
-        draws = self.coefficients
+        draws = (self.thinned(len(self.models)) if self.nuisance else self).coefficients
         used = np.unique(np.append(draws.indices, 0))
         draws = draws[:, used]
         coefficients = draws.toarray() if draws.nnz > 0.05 * np.prod(draws.shape) else draws

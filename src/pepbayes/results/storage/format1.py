@@ -12,6 +12,7 @@ import numpy as np
 from pepbayes import priors
 from pepbayes.core.checks import from_text
 from pepbayes.io.record import upgrade_record
+from pepbayes.options import MOST_MODELS
 from pepbayes.results.storage.contents import Arrays, prior_text
 from pepbayes.space import model_priors
 
@@ -49,6 +50,7 @@ def upgrade(document: dict[str, Any], groups: dict[str, Arrays]) -> None:
     # Interactions were raw products: the encoder has no centres.
     document |= {"stages": None, "dispersion": 0.0, "sample_size": document["n"], "labels": None}
     document["aliasing"] = {"dropped": [], "ranks": [], "spare": 0, "by_rank": False}
+    document["settings"]["top"] = min(document["settings"]["top"], MOST_MODELS)
     document["read_options"] = upgrade_record(document["read_options"])
     nothing = np.zeros(0, np.int32)
     groups["relations"] = {"data": np.zeros(0), "indices": nothing, "indptr": np.zeros(1, np.int32)}
@@ -60,6 +62,7 @@ def upgrade(document: dict[str, Any], groups: dict[str, Arrays]) -> None:
         else:
             rows |= {"weights": ones, "trials": sizes}
             document["sample_size"] = sizes.sum()
+        rows |= {"start": -np.inf * ones, "stop": 0 * ones, "stratum": 0 * ones}
         mean = np.average(rows["x"], axis=0, weights=sizes)
         sd = np.sqrt(np.average((rows["x"] - mean) ** 2, axis=0, weights=sizes))
     else:
