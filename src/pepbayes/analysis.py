@@ -12,22 +12,33 @@ import numpy as np
 from scipy import sparse
 
 from pepbayes import __version__, priors
-from pepbayes.core.arrays import Floats
+from pepbayes.core.arrays import Bools, Floats
 from pepbayes.design import Design, Encoder
+from pepbayes.design.structure import RowStructure
 from pepbayes.errors import DataError, OptionError, listing
-from pepbayes.families.base import Family
-from pepbayes.linear import aliasing
+from pepbayes.families.base import Family, Response
+from pepbayes.linear import aliasing, checks
+from pepbayes.linear.bayes_factor import uses_training_rows
 from pepbayes.linear.evidence import LinearEvidence, statistics_of
+from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.options import Model, Seed, Settings
 from pepbayes.priors import ConditionalPEP, Criterion, GMixture, Prior, StagedPEP
-from pepbayes.search.evidence import Evidence
-from pepbayes.search.posterior import Details
+from pepbayes.rows import absorbed, random_intercept, robust
+from pepbayes.rows.groups import GroupMeans
+from pepbayes.rows.imputation import Imputer, Pooled
+from pepbayes.rows.summary import SummaryEvidence
+from pepbayes.search.driver import search
+from pepbayes.search.evidence import Evidence, Job
+from pepbayes.search.posterior import Details, ModelPosterior
 from pepbayes.space.model_priors import ModelPrior
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.stages import Stages
 
 if TYPE_CHECKING:
+    from pepbayes.likelihood.data import Standardised
     from pepbayes.likelihood.evidence import LikelihoodEvidence
+
+    _Scaled = tuple[Design, Standardised, float, list[str], Details]  # with N and notes
 
 _FEW_EVENTS = 30
 
@@ -76,6 +87,7 @@ class Analysis:
     notes: tuple[str, ...]
     details: Details
     design: Design | None
+    groups: GroupMeans | None = None  # absorbed or random
 
     @staticmethod
     def of(
@@ -88,30 +100,28 @@ class Analysis:
         seed: Seed,
     ) -> Analysis:
         """Check that the parts go together, and join them."""
-        n, linear = len(design.x), design.family.least_squares
+        n, linear, structure = len(design.x), design.family.least_squares, design.encoder.structure
         most = (
-            prior.most_columns(n)
+            prior.most_columns(n) - structure.absorbed
             if linear
             else likelihood_evidence(design.family, prior).most_columns(design)
         )
         new_space = partial(
             ModelSpace, design.terms, model_prior, keep=keep, heredity=heredity, most_columns=most
         )
-        _check_model(design, model)
+        _check_model(design, model, prior)
         space = new_space()
-        rows = _LinearRows(design, space) if linear else _LikelihoodRows(design, space)
+        rows = _kind_of_rows(design.family, structure)(design, space)
         column_sd = rows.overall.column_sd[np.argsort(space.columns)]
-        found = aliasing.find(rows.statistics, space, n, bool(design.encoder.response.strata))
-        if rows.overall is not rows.statistics:
-            found = found._replace(relations=aliasing.find(rows.overall, space, n).relations)
+        found = rows.dependencies(space)
         if found.aliasing != space.aliasing:
             space = new_space(aliasing=found.aliasing)
-        notes = [*design.notes, *_notes_on_space(space, n, prior, keep), *found.notes]
+        notes = [*design.notes, *_notes_on_space(space, design, prior, keep), *found.notes]
         setup = rows.set_up(space, prior, model, seed)
         notes += [*setup.notes, *_notes_on_stages(space, setup.evidence.stages)]
         described = design.encoder, design.columns, column_sd, found.relations
         return Analysis(
-            setup.family,
+            setup.design.family,
             n,
             setup.N,
             *described,
@@ -120,8 +130,24 @@ class Analysis:
             setup.evidence,
             tuple(notes),
             setup.details,
-            replace(design, family=setup.family),
+            setup.design,
+            rows.groups,
         )
+
+    def search(self, job: Job) -> ModelPosterior:
+        """The posterior over models, with what the rows say against a plain linear fit."""
+        evidence, found = self.evidence, search(self.evidence, job)
+        if type(evidence) is not LinearEvidence or self.groups or self.design is None:
+            return found
+        leading = np.flatnonzero(found.inclusion > 0.5)
+        advice = robust.advice(self.design, evidence.statistics, self.space, leading)
+        return replace(found, notes=(*advice, *found.notes))
+
+    def outside_span(self, x: Floats, response: Response, columns: Sequence[int] | None) -> Bools:
+        """The new rows that the fitted ones say nothing of: see `aliasing.outside_span`."""
+        if self.groups and self.encoder.structure.absorb and self.relations.nnz:
+            x = self.groups.within_columns(x, response.stratum)
+        return aliasing.outside_span(self.relations, x, columns)
 
     def fingerprint(self, settings: Settings) -> str:
         """A digest of everything that an enumeration's result depends on."""
@@ -137,6 +163,9 @@ class Analysis:
         )
         described = __version__, terms, choices, settings.seed, settings.top
         digest = hashlib.sha256(repr(described).encode())
+        if names := self.encoder.structure.names:
+            digest.update(repr((names, self.details.get("imputations"))).encode())
+            digest.update(b"" if design.clusters is None else design.clusters.tobytes())
         for values in (*design.x.T, *vars(design.response).values(), *space.rules):
             digest.update(np.ascontiguousarray(values).data)
         return digest.hexdigest()
@@ -144,27 +173,98 @@ class Analysis:
 
 class _Setup(NamedTuple):
     evidence: Evidence
-    family: Family
+    design: Design  # its family has the dispersion, and its missing cells one imputation
     N: float
     notes: list[str]
     details: Details
 
 
+def _kind_of_rows(family: Family, structure: RowStructure) -> type[_LinearRows | _LikelihoodRows]:
+    """The one table from a family and the row options to what sets up their evidence."""
+    if not family.least_squares:
+        return _WaldRows if structure.summarised else _LikelihoodRows
+    if structure.group:
+        return _AbsorbedRows if structure.absorb else _RandomRows
+    return _ImputedRows if structure.impute else _LinearRows
+
+
 class _LinearRows:
     """The rows as least squares needs them, in a space that has yet to drop its aliased columns."""
+
+    groups: GroupMeans | None = None
 
     def __init__(self, design: Design, space: ModelSpace) -> None:
         self.design, self.place = design, np.argsort(space.columns)
         self.statistics = self.overall = statistics_of(design, space)
 
+    def dependencies(self, space: ModelSpace) -> aliasing.Dependencies:
+        return aliasing.find(self.overall, space, self.overall.n)
+
+    def statistics_in(self, space: ModelSpace) -> SufficientStatistics:
+        return self.statistics.subset(self.place[space.columns], space.reference_width)
+
+    def checked(self, space: ModelSpace) -> SufficientStatistics:
+        """The statistics, unless they leave no residual to judge an estimate by."""
+        labels = checks.Labels(self.design.encoder.response.name, self.design.columns)
+        checks.refuse_degenerate_data(statistics := self.statistics_in(space), space, labels)
+        return statistics
+
     def set_up(self, space: ModelSpace, prior: Prior, model: Model, seed: Seed) -> _Setup:
-        statistics = self.statistics.subset(self.place[space.columns], space.reference_width)
-        evidence = LinearEvidence.of(self.design, statistics, prior, space, seed)
-        return _Setup(evidence, self.design.family, statistics.n, [], {})
+        design, structure = self.design, self.design.encoder.structure
+        notes: list[str] = []
+        if structure.robust:
+            fit = robust.LeastSquares.of(design, self.checked(space), space.columns, self.groups)
+            statistics, notes = fit.summary(structure, design.clusters)
+            evidence: Evidence = SummaryEvidence.of(design, statistics, prior, space, seed)
+        else:
+            evidence = LinearEvidence.of(design, self.statistics_in(space), prior, space, seed)
+        return _Setup(evidence, design, len(design.x), notes, {})
+
+
+class _ImputedRows(_LinearRows):
+    def set_up(self, space: ModelSpace, prior: Prior, model: Model, seed: Seed) -> _Setup:
+        imputer, random = Imputer(self.design, self.checked(space), space), seed.generator("impute")
+        design = imputer.completed(random)
+        pooled = imputer.pooled(imputer.least_squares, model.imputations, random)
+        evidence = SummaryEvidence.of(design, pooled.statistics, prior, space, seed)
+        return _imputed(_Setup(evidence, design, len(design.x), [], {}), evidence, pooled)
+
+
+class _GroupedRows(_LinearRows):
+    """`statistics` are those within groups."""
+
+    groups: GroupMeans
+
+    def __init__(self, design: Design, space: ModelSpace) -> None:
+        self.design, self.place = design, np.argsort(space.columns)
+        self.groups = GroupMeans.of(design)
+        self.statistics = self.groups.within(design, space)
+        self.overall = self.groups.total(self.statistics, space.columns)
+
+
+class _AbsorbedRows(_GroupedRows):
+    def dependencies(self, space: ModelSpace) -> aliasing.Dependencies:
+        structure = self.design.encoder.structure
+        return absorbed.dependencies(self.statistics, self.overall, space, structure)
+
+    def set_up(self, space: ModelSpace, prior: Prior, model: Model, seed: Seed) -> _Setup:
+        setup = super().set_up(space, prior, model, seed)
+        notes = [absorbed.note(self.design.encoder.structure, self.groups), *setup.notes]
+        return setup._replace(notes=notes, details={"groups": len(self.groups.y)})
+
+
+class _RandomRows(_GroupedRows):
+    def set_up(self, space: ModelSpace, prior: Prior, model: Model, seed: Seed) -> _Setup:
+        design, groups, within = self.design, self.groups, self.checked(space)
+        evidence = random_intercept.RandomInterceptEvidence.of(design, groups, within, prior, space)
+        notes = random_intercept.notes(design.encoder.structure, groups, within)
+        return _Setup(evidence, design, len(design.x), notes, {"groups": len(groups.y)})
 
 
 class _LikelihoodRows:
     """The same for likelihood fits."""
+
+    groups = None
 
     def __init__(self, design: Design, space: ModelSpace) -> None:
         from pepbayes.likelihood.data import standardise
@@ -172,15 +272,22 @@ class _LikelihoodRows:
         self.design, self.standardised = design, standardise(design, space)
         self.statistics, self.overall = self.standardised.statistics, self.standardised.overall
 
-    def set_up(self, space: ModelSpace, prior: Prior, model: Model, seed: Seed) -> _Setup:
+    def dependencies(self, space: ModelSpace) -> aliasing.Dependencies:
+        n, within = len(self.design.x), "stratum" if self.design.encoder.response.strata else None
+        found = aliasing.find(self.statistics, space, n, within)
+        if self.overall is self.statistics:
+            return found
+        return found._replace(relations=aliasing.find(self.overall, space, n).relations)
+
+    def scaled(self, design: Design, space: ModelSpace, prior: Prior, model: Model) -> _Scaled:
+        """Settle the dispersion and N."""
         from pepbayes.likelihood import dispersion
         from pepbayes.likelihood.data import standardise
-        from pepbayes.likelihood.large_sample import find_stages
 
-        design, response, n = self.design, self.design.response, len(self.design.x)
-        standardised = standardise(design, space) if space.aliasing.dropped else self.standardised
+        same = design is self.design and not space.aliasing.dropped
+        standardised, n = self.standardised if same else standardise(design, space), len(design.x)
         alpha, notes, details = model.dispersion or 0.0, [], {}
-        if model.dispersion is None and design.family.excess_weights(response).any():
+        if model.dispersion is None and design.family.excess_weights(design.response).any():
             alpha, T = dispersion.estimate(design, standardised, space)
             details = {"dispersion_test": T} if np.isfinite(T) else {}
             notes = dispersion.notes(design.family, alpha, T)
@@ -193,16 +300,58 @@ class _LikelihoodRows:
                 f"The data carry the information of only {N:.3g} events. So few cannot rule a "
                 "term out: an inclusion probability near its prior one is no evidence for the term."
             )
-        stages = (
-            find_stages(design, standardised, N, space) if isinstance(prior, StagedPEP) else None
-        )
-        return _Setup(
-            kind(design, standardised, N, prior, space, stages), family, N, notes, dict(details)
-        )
+        return design, standardised, N, notes, dict(details)
+
+    def set_up(self, space: ModelSpace, prior: Prior, model: Model, seed: Seed) -> _Setup:
+        from pepbayes.likelihood.large_sample import find_stages
+
+        design, standardised, N, notes, details = self.scaled(self.design, space, prior, model)
+        staged, kind = isinstance(prior, StagedPEP), likelihood_evidence(design.family, prior)
+        stages = find_stages(design, standardised, N, space) if staged else None
+        evidence = kind(design, standardised, N, prior, space, stages)
+        return _Setup(evidence, design, N, notes, details)
 
 
-def _check_model(design: Design, model: Model) -> None:
+class _WaldRows(_LikelihoodRows):
+    def set_up(self, space: ModelSpace, prior: Prior, model: Model, seed: Seed) -> _Setup:
+        from pepbayes.likelihood.large_sample import find_stages
+        from pepbayes.rows.likelihood_fits import FullFit, imputer_of
+        from pepbayes.rows.wald import WaldEvidence
+
+        random, design, pooled = seed.generator("impute"), self.design, None
+        if imputer := imputer_of(design, space) if design.missing else None:
+            design = imputer.completed(random)
+        design, standardised, N, notes, details = self.scaled(design, space, prior, model)
+        full = FullFit(design, standardised, space, N)
+        of_fit = full.notes()
+        if imputer:
+            statistics = (pooled := full.pooled(imputer, model.imputations, random)).statistics
+        else:
+            statistics, of_errors = full.robust()
+            notes += of_errors
+        staged = isinstance(prior, StagedPEP)
+        stages = find_stages(design, standardised, N, space, statistics) if staged else None
+        labels = checks.Labels(design.encoder.response.name, design.columns)
+        evidence = WaldEvidence(statistics, prior, space, labels, stages, design.family, N, design)
+        setup = _Setup(evidence, design, N, notes + of_fit, details)
+        return _imputed(setup, evidence, pooled) if pooled else setup
+
+
+def _imputed(setup: _Setup, evidence: SummaryEvidence, pooled: Pooled) -> _Setup:
+    return setup._replace(
+        evidence=evidence.with_replicates(pooled.replicates),
+        notes=[f"Pooled {pooled.imputations:,} imputations by Rubin's rules.", *setup.notes],
+        details=setup.details | {"imputations": pooled.imputations},
+    )
+
+
+def _check_model(design: Design, model: Model, prior: Prior) -> None:
     family, alpha = design.family, model.dispersion
+    if (names := design.encoder.structure.names) and uses_training_rows(prior):
+        raise OptionError(
+            f"The prior {priors.describe(prior)!r} trains on real rows, which is not derived for "
+            f"{names[0]}. The nearest is 'intrinsic'."
+        )
     if alpha and not family.excess_weights(design.response).any():
         raise OptionError(
             "dispersion applies only to counts, binomial rows of several trials and gamma values."
@@ -231,14 +380,22 @@ def unanchored_parents(space: ModelSpace) -> list[str]:
     return [space.terms[i].name for i in sorted({i for parts in loose for i in parts})]
 
 
-def _notes_on_space(space: ModelSpace, n: int, prior: Prior, keep: Sequence[int]) -> list[str]:
+def _notes_on_space(
+    space: ModelSpace, design: Design, prior: Prior, keep: Sequence[int]
+) -> list[str]:
     """Also refuses a space in which nothing can be tested."""
-    most, notes = space.most_columns, []
-    limit = f"{n:,} rows" + f" and the prior {priors.describe(prior)!r}" * (most < n - 1)
+    n, absorbed, most, notes = (
+        len(design.x),
+        design.encoder.structure.absorbed,
+        space.most_columns,
+        [],
+    )
+    limit = f"{n:,} rows" + f" in {absorbed + 1:,} absorbed groups" * bool(absorbed)
+    limit += f" and the prior {priors.describe(prior)!r}" * (most + absorbed < n - 1)
     needed = space.reference_width + min(space.rules.width, default=0) - space.aliasing.spare
     if needed > most:
         raise DataError(
-            f"Too few rows: with {limit} a model can have {most} columns at most, but the "
+            f"Too few rows: with {limit} a model can have {max(most, 0)} columns at most, but the "
             f"smallest one to test has {needed}, with the intercept and any kept terms."
         )
     if parents := [space.terms[j].name for j in space.kept if j not in keep]:

@@ -19,14 +19,15 @@ from pepbayes.core.progress import announce_compilation
 from pepbayes.design import build_design, nested_design
 from pepbayes.design.nested import has_intercepts, uncentred_design
 from pepbayes.errors import OptionError, listing
+from pepbayes.formula.parsing import Formula
 from pepbayes.io.table import Table
 from pepbayes.options import Coefficients, Hypothesis, Model, Seed, Settings, Space
 from pepbayes.priors import Prior
 from pepbayes.results import testing
 from pepbayes.results.fit import Fit
 from pepbayes.results.nested import NestedTest
+from pepbayes.rows.random_intercept import has_prior
 from pepbayes.search.checkpoint import Checkpoint
-from pepbayes.search.driver import search
 from pepbayes.search.evidence import Job
 from pepbayes.space import model_priors
 from pepbayes.space.model_priors import ModelPrior
@@ -69,7 +70,7 @@ def select(
         analysis = Analysis.of(design, model, chosen, over_models, kept, space.heredity, settings)
         if (path := settings.checkpoint) is not None:
             job = replace(job, checkpoint=Checkpoint(path, analysis.fingerprint(settings)))
-        fit = Fit(analysis, search(analysis.evidence, job), job)
+        fit = Fit(analysis, analysis.search(job), job)
     fit.read_options = Table(data).read_options
     return fit
 
@@ -133,6 +134,8 @@ def compare_priors(
         options: Passed on to `select`.
     """
     usual = (Coefficients.prior, *families.resolve(family).compared_priors)
+    if Formula.parse(formula).group:
+        usual = tuple(name for name in usual if has_prior(coefficient_priors.resolve(name)))
     given = usual if priors is None else priors
     resolved = map(coefficient_priors.resolve, [given] if isinstance(given, str | Prior) else given)
     chosen = {coefficient_priors.describe(prior): prior for prior in resolved}

@@ -25,7 +25,7 @@ def with_stand_ins(
         if absent.all():
             raise DataError(f"{name!r} is wholly missing. Leave it out of the formula.")
         column, observed = table.column(name), rows.positions[~absent]
-        values = column.codes if isinstance(column, Labels) else column
+        values: np.ndarray = column.codes if isinstance(column, Labels) else column
         # Evenly spaced quantiles leave the column's centre and knots nearly as they are.
         ordered, count = np.sort(values[observed]), absent.sum()
         quantiles = (np.random.default_rng(list(name.encode())).permutation(count) + 0.5) / count

@@ -8,7 +8,7 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp
+from scipy.special import logsumexp
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.montecarlo import BATCHES
@@ -126,31 +126,18 @@ class LikelihoodEvidence(Evidence):
         if (found := of_best if full is None else self.fit(full)).separated:
             cause = notes.separation(data, self.space, design.family, judged)
             said.append(f"{cause} {self.under_separation}")
-        elif len(found.beta) > self.units.n_nuisance:
-            said += self._assumptions(judged, found)
+        else:
+            said += notes.assumptions(design, data, self.units, judged, found)
         shrinks = len(of_best.beta) > self.units.n_nuisance and not of_best.separated
         if shrinks and (shrinkage := self.shrinkage(best, of_best, job)):
             said.append(notes.shrinkage(design, of_best, self.symbol, *shrinkage))
         return list(filter(None, said))
 
-    def _assumptions(self, model: Ints, found: Fit) -> list[str]:
-        design, q = self.design, self.units.n_nuisance
-        columns = columns_of(self.data, model)[q:]
-        names = np.array([term.name for term in design.terms for _ in term.columns])
-        own = names[self.units.position[columns] - 1]
-        order = np.argsort(own, kind="stable")
-        terms = {str(name): columns[own == name] for name in np.unique(own)}
-        beta = found.beta[q:][order]
-        return design.family.review(self.data.likelihood, design.response, beta, terms)
-
     def coefficients(self, models: ModelSample, job: Job) -> CoefficientPosterior:
         design, drawn = self.design, models.draw(job.settings, stratified=True)
         family, count = design.family, 1 + len(design.columns)
         found = posterior(self.drawer(), self.symbol, count, self.units, family, drawn, job)
-        some = found.thinned(_DRAWS_OF_BASELINE).coefficients
-        etas = (design.x @ beta[1:] + beta[0] for row in some for beta in [row.toarray().ravel()])
-        baseline = family.baseline(design.response, etas, job.settings.generator("baseline"))
-        return replace(found, nuisance=found.nuisance | baseline)
+        return with_baseline(design, found, job)
 
     def log_densities(self, posterior: CoefficientPosterior, rows: NewRows, job: Job) -> Floats:
         return log_densities(self.design.family, posterior, rows)
@@ -161,13 +148,11 @@ class LikelihoodEvidence(Evidence):
         return LargeSampleEvidence(self.design, self.standardised, self.data.N, prior, self.space)
 
     def log_bf_against_the_estimate(self, model: Ints) -> float:
-        """In large-sample form: that sign has chance Phi(-sqrt(s z)), z the fall in deviance."""
-        from pepbayes.likelihood.large_sample import stage_nodes
+        from pepbayes.likelihood.large_sample import log_bf_against_the_estimate
 
         z = max(2 * (self.fit(model).value - self.fit(model[:0]).value), 0.0)
         prior = self.stages.priors[0] if self.stages else self.prior
-        t, log_weight = stage_nodes(prior, self.data.N, 1, max(z, 1.0))
-        return float(logsumexp(log_weight + (1 - t) * z / 2 + log_ndtr(-np.sqrt((1 - t) * z)), b=2))
+        return log_bf_against_the_estimate(prior, self.data.N, z)
 
     def without_rows(self, best: Models) -> Evidence:
         from pepbayes.likelihood.saved import WithoutRows
@@ -181,6 +166,14 @@ class LikelihoodEvidence(Evidence):
             columns = columns_of(self.data, model)
             row[units.position[columns]] = self.fit(model).beta / units.scale[columns]
         return coefficients[:, 1:]
+
+
+def with_baseline(design: Design, found: CoefficientPosterior, job: Job) -> CoefficientPosterior:
+    """With any nuisance that the likelihood leaves out."""
+    some = found.thinned(_DRAWS_OF_BASELINE).coefficients
+    etas = (design.x @ beta[1:] + beta[0] for row in some for beta in [row.toarray().ravel()])
+    baseline = design.family.baseline(design.response, etas, job.settings.generator("baseline"))
+    return replace(found, nuisance=found.nuisance | baseline)
 
 
 def log_densities(family: Family, posterior: CoefficientPosterior, rows: NewRows) -> Floats:

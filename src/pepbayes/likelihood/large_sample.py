@@ -13,6 +13,7 @@ from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import log_ndtr, logsumexp
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, implements
@@ -28,7 +29,8 @@ from pepbayes.likelihood.laplace import law_of_g
 from pepbayes.likelihood.newton import Fit, fit_columns, newton
 from pepbayes.likelihood.posterior import Drawer, Draws
 from pepbayes.likelihood.sampler import slicer
-from pepbayes.linear.pilot import Spans
+from pepbayes.linear.pilot import LinearPilot, Spans
+from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.priors import CRPEP, ConditionalPEP, Criterion, Prior
 from pepbayes.priors.nodes import Nodes, log_factor, nodes_of
 from pepbayes.priors.staged import Stage
@@ -57,9 +59,30 @@ def stage_nodes(prior: Prior, N: float, w: int, largest: float) -> tuple[Floats,
     return nodes_of([(1.0, law_of_g(prior, N, np.float64(w), w))], w, largest)
 
 
-def _log_stage_factor(prior: Prior, N: float, w: int, z: float) -> float:
+def log_stage_factor(prior: Prior, N: float, w: int, z: float) -> float:
+    """log of exp(z / 2) L(z)."""
     t, log_weight = stage_nodes(prior, N, w, max(z, 1.0))
     return float(log_sum(log_weight + (1 - t) * z / 2))
+
+
+def log_bf_against_the_estimate(prior: Prior, N: float, z: float) -> float:
+    """For one column: the other sign has the chance Phi(-sqrt(s z))."""
+    t, log_weight = stage_nodes(prior, N, 1, max(z, 1.0))
+    return float(logsumexp(log_weight + (1 - t) * z / 2 + log_ndtr(-np.sqrt((1 - t) * z)), b=2))
+
+
+def tabulate(
+    prior: Prior, stages: Stages | None, space: ModelSpace, N: float, largest: float
+) -> tuple[Nodes, Ints]:
+    """The nodes for z up to `largest`, and their row by stage and rank."""
+    most_slopes = len(space.kept_columns) + space.room
+    priors: Sequence[Prior] = stages.priors if stages else [prior]
+    ranks = stages.ranks(space) if stages else [np.arange(1, 1 + most_slopes)]
+    row, rows = np.zeros((len(priors), 1 + most_slopes), np.int64), [(np.zeros(1),) * 2]
+    for s, (each, own) in enumerate(zip(priors, ranks, strict=True)):
+        row[s, own] = len(rows) + np.arange(len(own))
+        rows += [stage_nodes(each, N, w, largest) for w in own.tolist()]
+    return Nodes.joined(rows), row
 
 
 class LargeSample(NamedTuple):
@@ -85,18 +108,13 @@ class LargeSampleEvidence(LikelihoodEvidence):
     @cached_property
     def _rule(self) -> LargeSample:
         data, space, stages, k0 = self.data, self.space, self.stages, int(self.data.term_start[0])
-        priors: Sequence[Prior] = stages.priors if stages else [self.prior]
-        ranks = stages.ranks(space) if stages else [np.arange(1, 1 + self.most_slopes)]
         base = k0 if stages else self.units.n_nuisance
         base_value = fit_columns(data, np.arange(base)).value
         largest = 1e3 * (data.N + abs(base_value) + len(data.w))  # far above any fall in deviance
-        row, rows = np.zeros((len(priors), 1 + self.most_slopes), np.int64), [(np.zeros(1),) * 2]
-        for s, (prior, own) in enumerate(zip(priors, ranks, strict=True)):
-            row[s, own] = len(rows) + np.arange(len(own))
-            rows += [stage_nodes(prior, data.N, w, largest) for w in own.tolist()]
+        nodes, row = tabulate(self.prior, stages, space, data.N, largest)
         stage = np.append(np.zeros(k0, np.int64), data.layout.stage[data.layout.term])
         keys = np.random.default_rng(0).random(len(stage))
-        return LargeSample(Nodes.joined(rows), row, stage, keys, base, base_value)
+        return LargeSample(nodes, row, stage, keys, base, base_value)
 
     @property
     def score(self) -> scoring.Score:
@@ -122,7 +140,7 @@ class LargeSampleEvidence(LikelihoodEvidence):
             return None
         found, rule = self.fit(model), self._rule
         z = 2 * (found.value - rule.base_value)
-        return _log_stage_factor(CRPEP(), self.data.N, len(found.beta) - rule.base, z)
+        return log_stage_factor(CRPEP(), self.data.N, len(found.beta) - rule.base, z)
 
 
 @compiled(inline="source")
@@ -222,7 +240,7 @@ class _Pilot(Spans):
             return 0.0
         floor = self.floor(self.space.free_terms[term], self.fit(reduced)) if w > 1 else 0.0
         z = 2 * (self.value(full) - self.value(reduced))
-        return _log_stage_factor(Stage(w, floor), self.data.N, w, z)
+        return log_stage_factor(Stage(w, floor), self.data.N, w, z)
 
     def log_bf(self, terms: Terms, stages: Stages) -> float:
         prefixes = self.prefixes(terms, stages)
@@ -230,12 +248,21 @@ class _Pilot(Spans):
             np.diff([measure(each) for each in prefixes]) for measure in (self.rank, self.value)
         )
         each = zip(stages.priors, ranks.tolist(), 2 * falls, strict=True)
-        return sum(_log_stage_factor(prior, self.data.N, w, z) for prior, w, z in each if w)
+        return sum(log_stage_factor(prior, self.data.N, w, z) for prior, w, z in each if w)
 
 
-def find_stages(design: Design, standardised: Standardised, N: float, space: ModelSpace) -> Stages:
-    """Those of `staged-pep`."""
+def find_stages(
+    design: Design,
+    standardised: Standardised,
+    N: float,
+    space: ModelSpace,
+    summary: SufficientStatistics | None = None,
+) -> Stages:
+    """Those of `staged-pep`. The RSS of any `summary` stands in for the deviance."""
     pilot, floors = _Pilot(design, standardised, N, space), np.zeros(space.n_free)
+    if summary:
+        rho, rss = LinearPilot(summary, space).rho, summary.scale[-1] ** 2
+        pilot.value = cache(lambda terms: -rss * rho(terms) / 2)
     if len(wide := np.flatnonzero(space.term_widths > 1)):
         reference = pilot.fit(frozenset())
         floors[wide] = [pilot.floor(space.free_terms[j], reference) for j in wide]

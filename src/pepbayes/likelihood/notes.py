@@ -9,7 +9,7 @@ from pepbayes.core.arrays import Floats, Ints
 from pepbayes.design.design import Design
 from pepbayes.errors import listing
 from pepbayes.families.base import Family
-from pepbayes.likelihood.data import Data
+from pepbayes.likelihood.data import Data, Units, columns_of
 from pepbayes.likelihood.newton import Fit, fit_columns
 from pepbayes.space.model_space import ModelSpace
 
@@ -46,6 +46,17 @@ def separation(data: Data, space: ModelSpace, family: Family, model: Ints) -> st
         f"The data show {family.separation}: {names} {verb} some {family.extremes} perfectly, so "
         "the maximum likelihood estimate is infinite."
     )
+
+
+def assumptions(design: Design, data: Data, units: Units, model: Ints, found: Fit) -> list[str]:
+    """The family's review of one model's fit."""
+    if not len(columns := columns_of(data, model)[units.n_nuisance :]):
+        return []
+    names = np.array([term.name for term in design.terms for _ in term.columns])
+    own = names[units.position[columns] - 1]
+    terms = {str(name): columns[own == name] for name in np.unique(own)}
+    beta = found.beta[units.n_nuisance :][np.argsort(own, kind="stable")]
+    return design.family.review(data.likelihood, design.response, beta, terms)
 
 
 def shrinkage(design: Design, found: Fit, symbol: str, scale: float, loss: Floats) -> str | None:

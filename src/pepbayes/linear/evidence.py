@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -75,7 +75,7 @@ class LinearEvidence(Evidence):
         prior: Prior,
         space: ModelSpace,
         seed: Seed,
-    ) -> LinearEvidence:
+    ) -> Self:
         """Refuse data that no model can describe, and settle what the prior leaves to the data."""
         labels = checks.Labels(design.encoder.response.name, design.columns)
         stages, factors = None, None
@@ -149,7 +149,7 @@ class LinearEvidence(Evidence):
     def review(self, best: Ints, job: Job) -> list[str]:
         return checks.review(best, self.plain, self.statistics, self.space, self.labels)
 
-    def rss_ratio(self, model: Ints) -> float:
+    def rss_ratio(self, model: Ints) -> float | None:
         return self.plain.fits(model[None])[0].item()
 
     def published_log_bf(self, model: Ints) -> float | None:
@@ -188,16 +188,20 @@ class LinearEvidence(Evidence):
         flat: ArrayLike,
         job: Job,
     ) -> CoefficientPosterior:
-        """Add a draw of the coefficients for each of `models` to exact moments.
-
-        Variances are infinite if a model of the average, of these `widths`, leaves too few rows.
-        """
-        if not self.plain.inverse_df(np.minimum(widths, self.space.room), flat).all():
-            moments = moments._replace(variance=np.where(moments.inclusion > 0, np.inf, 0))
+        """Add a draw of the coefficients for each of `models` to exact moments."""
+        moments = self.with_infinite_variances(moments, widths, flat)
         random = job.settings.generator("coefficients")
         return self.units.posterior(
             moments, errors, models, self._route.draw(models, random), random
         )
+
+    def with_infinite_variances(
+        self, moments: Moments, widths: ArrayLike, flat: ArrayLike
+    ) -> Moments:
+        """They are so if a model of the average, of these `widths`, leaves too few rows."""
+        if self.plain.inverse_df(np.minimum(widths, self.space.room), flat).all():
+            return moments
+        return moments._replace(variance=np.where(moments.inclusion > 0, np.inf, 0))
 
     def log_densities(self, posterior: CoefficientPosterior, rows: NewRows, job: Job) -> Floats:
         random = job.settings.generator("densities")

@@ -55,45 +55,65 @@ class Units:
             np.append(np.ones(len(contrasts)), inclusion),
         )
 
+    def _placed(self, values: Floats) -> Floats:
+        """In the design's order. A column that is always dropped counts as 0."""
+        return np.bincount(np.append(0, 1 + self.space.columns), values, self._count).astype(float)
+
+    @property
+    def _count(self) -> int:
+        return 1 + sum(len(term.columns) for term in self.space.terms)
+
+    @property
+    def _unit(self) -> Floats:
+        return np.append(np.ones(self.statistics.k0), self.slopes)
+
+    def moments(self, reduced: Moments) -> Moments:
+        """In the design's units and order."""
+        level = np.append(self.statistics.reference_fits[:, -1], np.zeros(len(self.slopes)))
+        mean = self._placed(level + self._unit * reduced.mean)
+        with np.errstate(over="ignore"):
+            return Moments(
+                reduced.weight, mean, self._sd(reduced) ** 2, self._placed(reduced.inclusion)
+            )
+
+    def _sd(self, reduced: Moments) -> Floats:
+        return self._placed(self._unit * np.sqrt(np.maximum(reduced.variance, 0)))
+
+    def draws(
+        self, draws: Draws, random: np.random.Generator
+    ) -> tuple[sparse.csr_array, dict[str, Floats]]:
+        """With the reference coefficients, in the design's units and order; and the parameters."""
+        statistics, count = self.statistics, len(draws.sigma)
+        row, place = np.nonzero(draws.columns >= 0)
+        entries = draws.coefficients[row, place], (row, draws.columns[row, place])
+        free = sparse.csr_array(entries, shape=(count, len(self.slopes)))
+        sigma, normal = draws.sigma * statistics.scale[-1], random.standard_normal
+        noise = sigma[:, None] * normal((count, statistics.k0)) @ statistics.reference_root.T
+        reference = statistics.reference_fits[:, -1] + free @ self.contrasts.T + noise
+        free.data *= self.slopes[free.indices]
+        joined = sparse.hstack([sparse.csr_array(reference), free], format="csr")
+        parts = joined.data, np.append(0, 1 + self.space.columns)[joined.indices], joined.indptr
+        parameters = {"sigma": sigma} | ({} if np.isinf(draws.g).any() else {"g": draws.g})
+        return sparse.csr_array(parts, shape=(count, self._count)).sorted_indices(), parameters
+
     def posterior(
         self,
-        moments: Moments,
+        reduced: Moments,
         errors: Floats,
         models: Models,
         draws: Draws,
         random: np.random.Generator,
     ) -> CoefficientPosterior:
-        """Add the reference coefficients to the draws, and put everything in the design's order."""
-        statistics, space, k0 = self.statistics, self.space, self.statistics.k0
-        unit = np.append(np.ones(k0), self.slopes)
-        level = np.append(statistics.reference_fits[:, -1], np.zeros(len(self.slopes)))
-        count, places = (
-            1 + sum(len(term.columns) for term in space.terms),
-            np.append(0, 1 + space.columns),
-        )
-
-        def placed(values: Floats) -> Floats:
-            """A column that is always dropped counts as 0."""
-            return np.bincount(places, values, count).astype(float)
-
-        row, place = np.nonzero(draws.columns >= 0)
-        entries = draws.coefficients[row, place], (row, draws.columns[row, place])
-        free = sparse.csr_array(entries, shape=(len(models), len(self.slopes)))
-        sigma = draws.sigma * statistics.scale[-1]
-        noise = (
-            sigma[:, None] * random.standard_normal((len(models), k0)) @ statistics.reference_root.T
-        )
-        reference = level[:k0] + free @ self.contrasts.T + noise
-        free.data *= self.slopes[free.indices]
-        coefficients = sparse.hstack([sparse.csr_array(reference), free], format="csr")
-        parts = coefficients.data, places[coefficients.indices], coefficients.indptr
+        """From the moments, their errors and the draws of each of `models`."""
+        moments, (coefficients, parameters) = self.moments(reduced), self.draws(draws, random)
+        mean_error, sd_error = (self._placed(self._unit * each) for each in errors)
         return CoefficientPosterior(
-            placed(level + unit * moments.mean),
-            placed(unit * np.sqrt(np.maximum(moments.variance, 0))),
-            placed(unit * errors[0]),
-            placed(unit * errors[1]),
-            placed(moments.inclusion),
-            sparse.csr_array(parts, shape=(len(models), count)).sorted_indices(),
+            moments.mean,
+            self._sd(reduced),
+            mean_error,
+            sd_error,
+            moments.inclusion,
+            coefficients,
             models,
-            {"sigma": sigma} | ({} if np.isinf(draws.g).any() else {"g": draws.g}),
+            parameters,
         )

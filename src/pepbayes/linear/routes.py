@@ -126,11 +126,7 @@ class RatioRoute:
         """
         rho, columns, estimate, factor = self.estimates(contrasts, mixture.models)
         widths, first = (columns >= 0).sum(axis=1), len(contrasts)
-        flat, log_t = self.is_flat(mixture.models), np.full((len(rho), 3), LOG_FLAT)
-        log_t[~flat] = self.bayes_factor.evaluate(widths[~flat], rho[~flat])
-        _, t, t_squared = np.exp(np.minimum(log_t, 0)).T[..., None]
-        inverse_df = self.inverse_df(widths, flat)[:, None]
-        sigma_squared, noise = expected_variances(t, t_squared, rho[:, None], inverse_df)
+        t, t_squared, sigma_squared, noise = self._expectations(mixture.models, widths, rho)
         variance = np.maximum(t_squared - t * t, 0) * estimate**2 + noise * factor
         variance[:, :first] += sigma_squared * noise_factors
         places = np.hstack(
@@ -143,6 +139,23 @@ class RatioRoute:
         return Moments.stacked(
             [Moments.of_models(mixture.prob, places, (1 - t) * estimate, variance, count)]
         )
+
+    def _expectations(self, models: Models, ranks: Ints, rho: Floats) -> tuple[Floats, ...]:
+        """Of t = 1 - s, t^2, sigma^2 and s sigma^2, each a column with a row for each model."""
+        flat, log_t = self.is_flat(models), np.full((len(rho), 3), LOG_FLAT)
+        log_t[~flat] = self.bayes_factor.evaluate(ranks[~flat], rho[~flat])
+        _, t, t_squared = np.exp(np.minimum(log_t, 0)).T[..., None]
+        inverse_df = self.inverse_df(ranks, flat)[:, None]
+        return t, t_squared, *expected_variances(t, t_squared, rho[:, None], inverse_df)
+
+    def _draw_scales(
+        self, models: Models, ranks: Ints, rho: Floats, random: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """g and sigma, once for each model."""
+        flat = self.is_flat(models)
+        g = self._draw_g(ranks, rho, flat, random_state(int(random.integers(2**62))))
+        t = np.nan_to_num(1 / (1 + g))
+        return g, np.sqrt((t + (1 - t) * rho) / random.chisquare(self.bayes_factor.df(ranks, flat)))
 
     def factorise(self, model: Ints) -> tuple[Ints, Floats, Floats, float]:
         """One model's columns, R^-1 and Q'y from their QR factorisation, and its RSS ratio."""
@@ -171,10 +184,8 @@ class RatioRoute:
         unique, position = distinct(models)
         rho, ranks, _ = self.fits(unique)
         rho, rank = rho[position], ranks.sum(axis=1)[position]
-        widths, flat = self.widths(models), self.is_flat(models)
-        g = self._draw_g(rank, rho, flat, random_state(int(random.integers(2**62))))
-        t = np.nan_to_num(1 / (1 + g))
-        sigma = np.sqrt((t + (1 - t) * rho) / random.chisquare(self.bayes_factor.df(rank, flat)))
+        g, sigma = self._draw_scales(models, rank, rho, random)
+        widths, t = self.widths(models), np.nan_to_num(1 / (1 + g))
         order = np.argsort(position, kind="stable")  # so that each model is factorised once
         columns = np.full((len(models), widths.max()), -1)
         draws = random.standard_normal((len(models), widths.max()))

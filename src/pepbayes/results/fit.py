@@ -23,12 +23,13 @@ from pepbayes.design import NewRows
 from pepbayes.errors import DataError, OptionError
 from pepbayes.formula.centring import to_raw_products
 from pepbayes.io.table import Level
-from pepbayes.linear.aliasing import outside_span
+from pepbayes.linear.evidence import LinearEvidence
 from pepbayes.results import coefficients, draws, effects, prediction, storage, summary
 from pepbayes.results.logged import require_logged
 from pepbayes.results.selection import Selection
 from pepbayes.results.standardisation import Standardisation
 from pepbayes.results.variables import Variable
+from pepbayes.rows.group_effects import GroupEffects
 from pepbayes.search.driver import within
 from pepbayes.search.evidence import Job
 from pepbayes.search.posterior import CoefficientPosterior, ModelPosterior
@@ -182,6 +183,7 @@ class Fit(Selection):
 
         The result has the index of `new`. A row with a missing value in a needed column is NaN, and
         so is one that breaks a linear dependency of the fitted rows, since they say nothing of it.
+        A row gets the effect of its absorbed or random group; a random one may be unseen.
         An ordinal fit gives the probability of each class, and a Cox fit that of surviving to each
         of the `times`: the index then has a further level, "class" or "time".
 
@@ -219,10 +221,11 @@ class Fit(Selection):
             raise OptionError("times does not apply to scale='link'.")
         posterior, tables = self._posterior(model), {}
         family = family.given(posterior.nuisance)
+        groups = GroupEffects.of(self.analysis.groups, posterior)
         for label, own in ({None: family} if scale == "link" else family.outcomes(times)).items():
             random = self.settings.generator("prediction")
             tables[label] = prediction.predict(
-                own, posterior, rows, level, observation, scale, random, logged
+                own, posterior, rows, level, observation, scale, random, logged, groups
             )
         return prediction.by_outcome(tables, family.outcome_name)
 
@@ -332,26 +335,30 @@ class Fit(Selection):
             model: See the class.
         """
         rows = self._rows(data, model, response=True)
-        return prediction.residuals(self.analysis.family, self._posterior(model), rows)
+        posterior = self._posterior(model)
+        groups = GroupEffects.of(self.analysis.groups, posterior)
+        return prediction.residuals(self.analysis.family, posterior, rows, groups)
 
     def _rows(self, new: Any, model: Model, response: bool, rate: bool = False) -> NewRows:
         analysis, terms = self.analysis, self._chosen_terms(model)
         if new is not None:
             rows = analysis.encoder.encode(new, response=response, terms=terms, rate=rate)
             columns = terms and [j for term in terms for j in analysis.space.terms[term].columns]
-            outside = outside_span(analysis.relations, rows.x, columns)
+            outside = analysis.outside_span(rows.x, rows.response, columns)
             return replace(rows, usable=rows.usable & ~outside)
         if (design := analysis.design) is None:
             raise DataError("This fit was saved, and holds none of its rows. Pass the rows to use.")
         # Under frequencies a row is there once for each case, and is predicted once.
         once = slice(None) if response else np.diff(design.rows, prepend=-1) > 0
-        index = design.index[once]
-        return NewRows(design.x[once], design.response[once], index, np.ones(len(index), np.bool_))
+        return NewRows(
+            design.x[once], design.response[once], design.index[once], design.complete[once]
+        )
 
     def draws(self, model: Model = "average") -> dict[str, pd.DataFrame]:
         """Posterior draws, one to a row: "coefficients", "included" and "parameters".
 
-        The parameters are sigma and g, or delta, as the prior has them.
+        The parameters are sigma and g, or delta, as the prior has them; with a random intercept,
+        also group_sd and intraclass_correlation.
         """
         return draws.tables(self.analysis, self._posterior(model))
 
@@ -397,7 +404,8 @@ class Fit(Selection):
     def without_rows(self) -> Fit:
         """A copy that holds no row of the data, with all that can be worked out beforehand.
 
-        Outside linear models it has coefficients for the average, the best and the median model.
+        Outside linear models, and with a random intercept, it has coefficients for the average, the
+        best and the median model. Of absorbed or random groups it holds the labels and means.
         """
         evidence = self.analysis.evidence.without_rows(
             self.model_posterior.models[:_MODELS_ESTIMATED]
@@ -409,9 +417,10 @@ class Fit(Selection):
             with suppress(DataError):
                 posterior = self._posterior(model)
                 single[tuple(j for j in posterior.models[0].tolist() if j >= 0)] = posterior
-        if self.analysis.design is None and not self.analysis.family.least_squares:
+        if self.analysis.design is None and not isinstance(evidence, LinearEvidence):
             single = self._within
-        analysis = replace(self.analysis, evidence=evidence, design=None)
+        groups = self.analysis.groups and self.analysis.groups.without_rows(self.average().mean)
+        analysis = replace(self.analysis, evidence=evidence, design=None, groups=groups)
         fit = Fit(analysis, self._settled(), self._job, self._averaged, single)
         fit.read_options = self.read_options
         return fit

@@ -19,6 +19,7 @@ from pepbayes.errors import DataError
 from pepbayes.families.base import Family, Response
 from pepbayes.io.table import Table, values_by_row
 from pepbayes.results.logged import Logged
+from pepbayes.rows.group_effects import GroupEffects
 from pepbayes.search.evidence import Job
 from pepbayes.search.posterior import CoefficientPosterior
 
@@ -58,6 +59,7 @@ def predict(
     scale: str,
     random: np.random.Generator,
     logged: Logged | None = None,
+    groups: GroupEffects | None = None,
 ) -> pd.DataFrame:
     """`Fit.predict` for one outcome. The family has been `given` the posterior's nuisance."""
     _require(
@@ -71,13 +73,15 @@ def predict(
     others = posterior.parameters | {"uniform": (random.permutation(count) + 0.5) / count}
     for block, eta in posterior.linear_predictors(rows.x, rows.usable):
         response = rows.response[block, None]
+        if groups:
+            eta += groups.draws(rows.response.stratum[block])
         rate = eta + response.offset if scale == "link" else family.rate(eta, response)
         draws = rate * family.size(response) if scale == "response" else rate
         if logged:
             draws = mean_rates(family, posterior, eta, response, logged)
         mean, error = draws.mean(axis=1), batch_error(run_means(draws))
         if scale == "link" or (family.least_squares and not logged):  # the exact means give it
-            mean = _mean_predictor(posterior, rows.x[block]) + response.offset[:, 0]
+            mean = _mean_predictor(posterior, rows, groups, block) + response.offset[:, 0]
             error *= posterior.mean_error.any()
         if observation:
             lower, upper, end_error = family.observation_interval(rate, response, level, others)
@@ -112,7 +116,8 @@ def log_predictive_density(
 ) -> pd.DataFrame:
     """See `Fit.log_predictive_density`."""
     _require(rows, *_UNKNOWN)
-    by_run = analysis.evidence.log_densities(posterior, rows, job)
+    groups, evidence = GroupEffects.of(analysis.groups, posterior), analysis.evidence
+    by_run = groups.log_densities(rows) if groups else evidence.log_densities(posterior, rows, job)
     without = [special.logsumexp(np.delete(by_run, run, axis=0), axis=0) for run in range(BATCHES)]
     out = np.full((2, len(rows.usable)), np.nan)
     out[:, rows.usable] = (
@@ -122,11 +127,13 @@ def log_predictive_density(
     return pd.DataFrame(out.T, index=rows.index, columns=["log_density", "error"])
 
 
-def residuals(family: Family, posterior: CoefficientPosterior, rows: NewRows) -> pd.DataFrame:
+def residuals(
+    family: Family, posterior: CoefficientPosterior, rows: NewRows, groups: GroupEffects | None
+) -> pd.DataFrame:
     """See `Fit.residuals`."""
     _require(rows, *_UNKNOWN)
     family, response = family.given(posterior.nuisance), rows.response
-    size, predictor = family.size(response), _mean_predictor(posterior, rows.x)
+    size, predictor = family.size(response), _mean_predictor(posterior, rows, groups)
     fitted = family.rate(predictor, response) if family.least_squares else np.zeros(len(size))
     if not family.least_squares:
         thinned = posterior.thinned(_DRAWS_FOR_RESIDUALS)
@@ -142,8 +149,11 @@ def residuals(family: Family, posterior: CoefficientPosterior, rows: NewRows) ->
     return pd.DataFrame(table, rows.index)[rows.usable & (weight > 0) & ~np.isnan(fitted)]
 
 
-def _mean_predictor(posterior: CoefficientPosterior, x: Floats) -> Floats:
-    return posterior.mean[0] + x @ posterior.mean[1:]
+def _mean_predictor(
+    posterior: CoefficientPosterior, rows: NewRows, groups: GroupEffects | None, at: Any = Ellipsis
+) -> Floats:
+    fixed = posterior.mean[0] + rows.x[at] @ posterior.mean[1:]
+    return fixed + groups.mean(rows.response.stratum[at]) if groups else fixed
 
 
 def _require(rows: NewRows, *names: str) -> None:

@@ -44,6 +44,7 @@ class Selection:
             inclusion is NaN.
         dispersion: alpha, for counts or grouped trials; otherwise 0.
         sample_size: N in the prior.
+        intraclass_correlation: With a random intercept, its posterior mean; otherwise None.
         first: Under `staged-pep`, the terms that were beyond doubt, and so judged first.
         notes: What to know before relying on the result.
         details: How the search ran: models skipped, chains, which algorithm, and so on.
@@ -67,6 +68,7 @@ class Selection:
         stages = analysis.evidence.stages
         self.first = [space.free_terms[j].name for j in stages.first] if stages else []
         self.details = analysis.details | model_posterior.details
+        self.intraclass_correlation = self.details.get("intraclass_correlation")
 
     def _by_term(self, name: str, free: Floats, kept: float) -> pd.Series:
         values = np.full(len(self.terms), kept, dtype=float)

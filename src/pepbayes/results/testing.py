@@ -22,7 +22,6 @@ from pepbayes.options import Model
 from pepbayes.priors import PEP, Prior, StagedPEP
 from pepbayes.priors.staged import Stage
 from pepbayes.results.added import Added, Drawn
-from pepbayes.search.driver import search
 from pepbayes.search.evidence import Job
 from pepbayes.space.model_priors import Uniform
 from pepbayes.space.terms import Term
@@ -55,7 +54,7 @@ def with_intercept(
             "reduced model."
         )
     evidence = analysis.evidence
-    found = search(evidence, job)
+    found = analysis.search(job)
     larger = int((found.models >= 0).any(axis=1).argmax())
     full = found.models[larger]
     exact = evidence.added_columns(full) if isinstance(evidence, LinearEvidence) else None
@@ -63,7 +62,7 @@ def with_intercept(
         analysis.family,
         analysis.n,
         analysis.sample_size,
-        analysis.space.reference_width,
+        analysis.space.reference_width + design.encoder.structure.absorbed,
         found.log_bf[larger].item(),
         found.log_bf_error[larger].item(),
         evidence.rss_ratio(full),

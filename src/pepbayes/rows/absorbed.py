@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from pepbayes.core.arrays import Floats
-from pepbayes.design import NewRows
 from pepbayes.design.structure import RowStructure
 from pepbayes.linear import aliasing
 from pepbayes.linear.statistics import SufficientStatistics
@@ -25,17 +23,12 @@ def dependencies(
     return found._replace(aliasing=found.aliasing._replace(ranks=ranks))
 
 
-def within_columns(groups: GroupMeans, rows: NewRows) -> Floats:
-    """New rows as the dependencies see them: moved from their group's mean to the overall one."""
-    assert rows.groups is not None
-    return groups.overall + (rows.x - groups.x[rows.groups]) * ~groups.single[rows.groups, None]
-
-
 def note(structure: RowStructure, groups: GroupMeans) -> str:
     """What was absorbed."""
     single = np.count_nonzero(groups.single)
     return (
         f"Absorbed a fixed effect for each of {len(groups.y):,} levels of {structure.absorb}, so "
         "only variation within them counts. The intercept is their mean effect."
-        + f" Levels with a single row, here {single:,}, tell nothing of the terms." * bool(single)
+        + f" Levels with a single row, here {single:,}, tell nothing of the terms."
+        * bool(single)
     )

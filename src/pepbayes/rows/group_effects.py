@@ -10,9 +10,11 @@ An absorbed group has s = 1. An unseen one has W = 0, and so the law N(0, tau^2)
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy import sparse
+from scipy.special import logsumexp, ndtri
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.montecarlo import BATCHES
@@ -20,43 +22,91 @@ from pepbayes.design import NewRows
 from pepbayes.rows.groups import GroupMeans
 from pepbayes.search.posterior import CoefficientPosterior
 
+_CELLS_A_BLOCK = 2**21
+
 
 @dataclass(frozen=True)
 class GroupEffects:
-    """Its methods take each row's group, which is -1 if unseen."""
+    """Its methods take each row's `Response.stratum`: its group, or -1 for an unseen one."""
 
     means: GroupMeans
     posterior: CoefficientPosterior
 
-    def mean(self, groups: Ints) -> Floats:
+    @staticmethod
+    def of(means: GroupMeans | None, posterior: CoefficientPosterior) -> GroupEffects | None:
+        return GroupEffects(means, posterior) if means else None
+
+    def mean(self, group: Floats) -> Floats:
         """The posterior means."""
-        means, posterior = self.means, self.posterior
-        if posterior.group_effects is not None:
-            return np.append(posterior.group_effects, 0)[groups]
-        return means.y[groups] - posterior.mean[0] - means.x[groups] @ posterior.mean[1:]
+        at, means, mean = group.astype(np.intp), self.means, self.posterior.mean
+        if (random := self.posterior.nuisance.get("group_effects")) is not None:
+            return np.append(random, 0)[at]
+        return means.y[at] - mean[0] - means.x[at] @ mean[1:]
 
-    def _laws(self, groups: Ints) -> tuple[Floats, Floats]:
-        """Means and variances, of shape (rows, draws)."""
-        means, parameters = self.means, self.posterior.parameters
-        x = np.column_stack([np.ones(len(groups)), means.x[groups]])
-        residual = means.y[groups, None] - x @ self.posterior.coefficients.T
-        precision = (means.weight[groups] * (groups >= 0))[:, None] / parameters["sigma"] ** 2
-        variance = 1 / (precision + parameters.get("group_sd", np.inf) ** -2)
-        return precision * variance * residual, variance
+    def draws(self, group: Floats) -> Floats:
+        """Of shape (rows, draws). Rows of one group share their draws."""
+        mean, variance = self._laws_of(group)
+        return mean + np.sqrt(variance) * self._normal(group.astype(np.intp))
 
-    def draws(self, groups: Ints, normal: Floats) -> Floats:
-        """Of shape (rows, draws), from a standard normal number for each draw."""
-        mean, variance = self._laws(groups)
-        return mean + np.sqrt(variance) * normal
+    def unseen_variance(self, group: Floats) -> Floats:
+        """tau^2 in the rows of unseen groups, and 0 in the others; (rows, draws)."""
+        return np.outer(group < 0, self.posterior.parameters.get("group_sd", 0.0) ** 2)
+
+    def average(self, group: Floats, stratum: Ints, shares: Floats, count: int) -> Floats:
+        """For each stratum: draws of the sum of share times effect over its rows, then the mean.
+
+        An unseen group stands for all the groups that there might be, whose mean effect is 0.
+        """
+        means, seen = self.means, group >= 0
+        cells = shares[seen], (stratum[seen], group[seen].astype(np.intp))
+        by_group = sparse.csr_array(cells, (count, len(means.y))).tocoo()
+        # Groups of equal weight have the same s, so their sum has one normal law.
+        keys, at = np.unique(
+            [by_group.row, means.weight[by_group.col]], axis=1, return_inverse=True
+        )
+        sums = sparse.csr_array((by_group.data, (at, by_group.col)), (keys.shape[1], len(means.y)))
+        x, y = np.column_stack([sums.sum(axis=1), sums @ means.x]), sums @ means.y
+        squares, draws = (sums * sums).sum(axis=1), len(self.posterior.models)
+        total, variance = np.zeros((2, count, draws))
+        step = max(1, _CELLS_A_BLOCK // draws)
+        for own in (slice(start, start + step) for start in range(0, len(y), step)):
+            mean, each = self._laws(x[own], y[own], keys[1, own])
+            np.add.at(total, keys[0, own].astype(np.intp), mean)
+            np.add.at(variance, keys[0, own].astype(np.intp), squares[own, None] * each)
+        exact = np.bincount(stratum, shares * self.mean(group), count)
+        return np.column_stack([total + np.sqrt(variance) * self._normal(np.arange(count)), exact])
 
     def log_densities(self, rows: NewRows) -> Floats:
         """See `Evidence.log_densities`. The group's effect is integrated out of each draw."""
-        assert rows.groups is not None
         blocks, sigma = [np.empty((BATCHES, 0))], self.posterior.parameters["sigma"]
         for block, eta in self.posterior.linear_predictors(rows.x, rows.usable):
-            response, (mean, variance) = rows.response[block, None], self._laws(rows.groups[block])
+            response = rows.response[block, None]
+            mean, variance = self._laws_of(rows.response.stratum[block])
             variance += sigma**2 / response.weights
             squares = (response.y - response.offset - eta - mean) ** 2 / variance
             runs = np.array_split(-(squares + np.log(2 * np.pi * variance)) / 2, BATCHES, axis=1)
             blocks.append(np.array([logsumexp(run, axis=1, b=1 / run.shape[1]) for run in runs]))
         return np.hstack(blocks)
+
+    def _laws_of(self, group: Floats) -> tuple[Floats, Floats]:
+        at, means = group.astype(np.intp), self.means
+        x = np.column_stack([np.ones(len(at)), means.x[at]])
+        return self._laws(x, means.y[at], means.weight[at] * (at >= 0))
+
+    def _laws(self, x: Floats, y: Floats, weight: Floats) -> tuple[Floats, Floats]:
+        """Means and variances, of shape (groups, draws). x starts with the intercept's column."""
+        parameters = self.posterior.parameters
+        residual = y[:, None] - x @ self.posterior.coefficients.T
+        precision = weight[:, None] / parameters["sigma"] ** 2
+        variance = 1 / (precision + parameters.get("group_sd", np.inf) ** -2)
+        return precision * variance * residual, variance
+
+    def _normal(self, keys: Ints) -> Floats:
+        """A standard normal number for each key and draw, whatever other keys are asked for."""
+        count = len(self._quantiles)
+        return self._quantiles[(keys[:, None] + np.arange(count)) % count]
+
+    @cached_property
+    def _quantiles(self) -> Floats:
+        count = len(self.posterior.models)
+        return ndtri((np.random.default_rng(0).permutation(count) + 0.5) / count)

@@ -24,19 +24,16 @@ class GroupMeans:
     single: Bools  # whether it has only one row of the data
 
     @staticmethod
-    def of(design: Design) -> GroupMeans | None:
-        """None if the design has no groups."""
-        if design.groups is None:
-            return None
-        groups, response = design.groups.astype(np.intp), design.response
+    def of(design: Design) -> GroupMeans:
+        response, group = design.response, design.response.stratum.astype(np.intp)
         weights = np.ascontiguousarray(response.weights)
-        total, equal = np.bincount(groups, weights), (weights == 1).all()
+        total, equal = np.bincount(group, weights).astype(float), (weights == 1).all()
 
         def mean(values: Floats) -> Floats:
-            return np.bincount(groups, values if equal else weights * values) / total
+            return np.bincount(group, values if equal else weights * values) / total
 
         x = np.array([*map(mean, design.x.T)]).reshape(-1, len(total)).T
-        distinct = np.bincount(groups, np.diff(design.rows, prepend=-1) > 0)
+        distinct = np.bincount(group, np.diff(design.rows, prepend=-1) > 0)
         return GroupMeans(total, x, mean(response.y - response.offset), distinct == 1)
 
     @property
@@ -44,47 +41,51 @@ class GroupMeans:
         """The mean of each of the design's columns."""
         return self.weight @ self.x / self.weight.sum()
 
-    def between(self, columns: Ints) -> tuple[Floats, Floats]:
-        """[1, the columns, y] of each group less a centre; and that centre, the overall mean."""
-        means = augmented(self.x, self.y, columns)
-        centre = self.weight @ means / self.weight.sum()
-        centre[0] = 0
-        return means - centre, centre
+    def origins(self, columns: Ints) -> Floats:
+        """What to take from [1, the columns, y] in each group's rows."""
+        means = np.ascontiguousarray(augmented(self.x, self.y, columns))
+        means[:, 0] = 0
+        return means
+
+    def between(self, columns: Ints, centre: Floats) -> Floats:
+        """The weighted [1, the columns, y] - centre of each group."""
+        return (augmented(self.x, self.y, columns) - centre) * np.sqrt(self.weight[:, None])
 
     def within(self, design: Design, space: ModelSpace) -> SufficientStatistics:
         """Those of the rows less their groups' means, plus the overall mean."""
-        assert design.groups is not None
         columns, response, n = space.columns, design.response, len(design.x)
-        between, centre = self.between(columns)
-        means = np.ascontiguousarray(between + centre)[:, 1:]
-        y, width = response.y - response.offset, len(centre)
+        origins, y = self.origins(columns), response.y - response.offset
+        centre, width = self.weight @ origins / self.weight.sum(), origins.shape[1]
         factor = np.empty((0, width - 1))
         for rows in row_blocks(n, width):
-            block = augmented(design.x[rows], y[rows], columns)[:, 1:]
-            block -= means[design.groups[rows]]
+            block = augmented(design.x[rows], y[rows], columns)
+            block -= origins[response.stratum[rows].astype(np.intp)]
             block *= np.sqrt(response.weights[rows, None])
-            factor = triangular_factor(np.vstack([factor, block]))
+            factor = triangular_factor(np.vstack([factor, block[:, 1:]]))
         # What is left of a column is judged against its length before the means were taken off.
         left = (factor**2).sum(axis=0)
-        factor *= left > LEAST_PIVOT * (left + self.weight @ between[:, 1:] ** 2)
+        factor *= left > LEAST_PIVOT * (left + self.weight @ (origins - centre)[:, 1:] ** 2)
         if not factor[:, -1].any():
-            encoder = design.encoder
             raise DataError(
-                f"The response {encoder.response.name!r} is constant within each "
-                f"{encoder.structure.group!r}. Analyse one row for each instead."
+                f"The response {design.encoder.response.name!r} is constant within each "
+                f"{design.encoder.structure.group!r}. Analyse one row for each instead."
             )
-        if (rank := n - len(means)) < len(factor):  # the other rows hold only rounding
-            basis = np.linalg.svd(factor / np.sqrt(left).clip(1e-300))[0][:, :rank]
-            factor = triangular_factor(basis.T @ factor)
+        if (rank := n - len(origins)) < len(factor):  # the other rows hold only rounding
+            basis = np.linalg.svd(factor / np.sqrt(left).clip(1e-300), full_matrices=False)[0]
+            factor = triangular_factor(basis[:, :rank].T @ factor)
         factor = np.pad(factor, ((1, 0), (1, 0)))
         factor[0, 0] = np.sqrt(self.weight.sum())
-        return SufficientStatistics(n, space.reference_width, factor, centre, len(means) - 1)
+        return SufficientStatistics(n, space.reference_width, factor, centre, len(origins) - 1)
 
     def total(self, within: SufficientStatistics, columns: Ints) -> SufficientStatistics:
         """Those of the rows as they are."""
-        between = self.between(columns)[0] * np.sqrt(self.weight[:, None])
-        factor = triangular_factor(np.vstack([within.factor[1:], between]))
-        return replace(within, factor=factor, absorbed=0)
+        rows = np.vstack([self.between(columns, within.centre), within.factor[1:]])
+        return replace(within, factor=triangular_factor(rows), absorbed=0)
+
+    def within_columns(self, x: Floats, group: Floats) -> Floats:
+        """New rows as dependencies within groups see them: moved to the overall mean."""
+        at = group.astype(np.intp)
+        return self.overall + (x - self.x[at]) * ~self.single[at, None]
 
     def without_rows(self, coefficients: Floats) -> GroupMeans:
         """The means of a group of one row are that row, so it keeps only its residual."""

@@ -62,6 +62,7 @@ def search(evidence: Evidence, job: Job) -> ModelPosterior:
         )
     found = enumeration(job) if enumeration else _sample(evidence, job)
     notes = evidence.review(found.models[0], job)
+    found = evidence.completed(found, job)
     return replace(found, notes=(*notes, *found.notes), details=evidence.details | found.details)
 
 

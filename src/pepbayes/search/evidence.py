@@ -21,7 +21,7 @@ from pepbayes.space.stages import Stages
 if TYPE_CHECKING:
     from pepbayes.design import NewRows
     from pepbayes.search.legs import Sampler
-    from pepbayes.search.posterior import CoefficientPosterior, Details
+    from pepbayes.search.posterior import CoefficientPosterior, Details, ModelPosterior
     from pepbayes.search.refinement import Candidates, Check, Correction
     from pepbayes.search.support import ModelSample, Shortcut
 
@@ -89,6 +89,10 @@ class Evidence(ABC):
     @abstractmethod
     def review(self, best: Ints, job: Job) -> list[str]:
         """Notes on a finished search, given its best model. It may also refuse the data."""
+
+    def completed(self, found: ModelPosterior, job: Job) -> ModelPosterior:
+        """A finished search, with whatever else the evidence can say of it."""
+        return found
 
     @abstractmethod
     def coefficients(self, models: ModelSample, job: Job) -> CoefficientPosterior:

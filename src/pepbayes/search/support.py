@@ -37,9 +37,12 @@ class Support(ABC):
     def average(self, evidence: Evidence, log_normaliser: float, job: Job) -> CoefficientPosterior:
         """The coefficients' posterior."""
 
-    @abstractmethod
     def joint_inclusion(self, terms: Ints, averaged: Averaged) -> tuple[Floats, Floats | float]:
-        """The probability of each pair of terms, and its Monte Carlo error."""
+        """The probability of each pair of terms, and its error; here as `average` found it."""
+        exact = averaged().joint_inclusion
+        assert exact is not None
+        edge = np.append(np.diag(exact), 1)
+        return np.vstack([np.column_stack([exact, edge[:-1]]), edge])[np.ix_(terms, terms)], 0.0
 
     def chains(self) -> Trace:
         """The chains' states."""
@@ -60,12 +63,6 @@ class Shortcut(Support):
     @abstractmethod
     def enumerate(self, job: Job) -> ModelPosterior:
         """Weigh every model."""
-
-    def joint_inclusion(self, terms: Ints, averaged: Averaged) -> tuple[Floats, float]:
-        exact = averaged().joint_inclusion
-        assert exact is not None
-        edge = np.append(np.diag(exact), 1)
-        return np.vstack([np.column_stack([exact, edge[:-1]]), edge])[np.ix_(terms, terms)], 0.0
 
 
 @dataclass(frozen=True)
@@ -146,6 +143,12 @@ class Trace(ModelSample):
 
     def chains(self) -> Trace:
         return self
+
+    def thinned(self, most: int) -> Trace:
+        """With about so many states at most."""
+        step = -(-len(self.models) // most)
+        kept = np.arange(len(self.models)).reshape(self.log_posterior.shape)[:, ::step]
+        return Trace(self.models[kept.ravel()], self.log_posterior[:, ::step])
 
     def arrays(self) -> dict[str, dict[str, np.ndarray]]:
         return {"trace": {"models": self.models, "log_posterior": self.log_posterior}}

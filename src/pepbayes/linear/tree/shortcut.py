@@ -35,7 +35,8 @@ class TreeWalk(Shortcut):
             return np.inf
         evidence, space = self.evidence, self.evidence.space
         # Many models miss the walk's windows when they come near saturation, or across a kink.
-        near_saturation = evidence.statistics.n < len(space.free_columns) + 4
+        rows = evidence.statistics.n - evidence.statistics.absorbed
+        near_saturation = rows < len(space.free_columns) + 4
         slowdown = 20 if isinstance(evidence.prior, EBLocal) else 8 if near_saturation else 1
         return (
             min(n_models, 2**200)

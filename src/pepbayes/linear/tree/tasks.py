@@ -30,7 +30,7 @@ class Tasks:
         table: BayesFactorTable,
     ) -> None:
         self.space, self.count, self.plan = space, count, plan
-        log_least = math.log(SKIPPED_MASS) - _log_prior_mass(space)
+        log_least = math.log(SKIPPED_MASS) - log_prior_mass(space)
         log_most = 3 - max(least_log_prior(space), -60)
         order = route.layout.stage[plan.terms], np.array(route.wide_stages, np.int64)
         staged = (route.staged, *order) if route.staged else None
@@ -46,7 +46,7 @@ class Tasks:
             yield Batches._make(array[rows] for array in self.plan.batches)
 
 
-def _log_prior_mass(space: ModelSpace) -> float:
+def log_prior_mass(space: ModelSpace) -> float:
     """A bound on the log of the sum of prior weights."""
     if space.is_sequential:
         return 0.0

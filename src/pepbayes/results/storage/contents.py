@@ -26,6 +26,10 @@ from pepbayes.linear.evidence import LinearEvidence
 from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.options import Settings
 from pepbayes.priors.staged import Stage
+from pepbayes.rows.groups import GroupMeans
+from pepbayes.rows.node_walk import WalkedNodes
+from pepbayes.rows.random_intercept import RandomInterceptEvidence
+from pepbayes.rows.summary import SummaryEvidence
 from pepbayes.search.evidence import Evidence
 from pepbayes.search.posterior import CoefficientPosterior, ModelPosterior
 from pepbayes.search.support import Mixture, Support, Trace
@@ -45,6 +49,7 @@ _POSTERIOR = ["mean", "sd", "mean_error", "sd_error", "inclusion", "models"]
 _ALIASING = ["dropped", "ranks", "spare", "by_rank"]
 _SPARSE = ["data", "indices", "indptr"]
 _RESPONSE = ["y", "offset", "weights", "trials", "start", "stop", "stratum"]
+_GROUPS = ["weight", "x", "y", "single"]
 _NAMES = {make.func: name for name, make in reversed(priors.NAMED.items())} | {
     kind: name for name, kind in model_priors.NAMED.items()
 }
@@ -128,6 +133,13 @@ def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
     if design:
         groups["rows"] = {"x": design.x, "rows": design.rows, **_arrays(design.response, _RESPONSE)}
         document["labels"] = _labels_to_json(design.index)
+        if design.missing:
+            document["imputed"], groups["rows"]["missing"] = (
+                [*design.missing],
+                np.array([*design.missing.values()]),
+            )
+    if analysis.groups:
+        groups["groups"] = _arrays(analysis.groups, _GROUPS)
     posteriors = {f"single-{i}-": each for i, each in enumerate(single.values())}
     for prefix, posterior in (posteriors | ({"": averaged} if averaged else {})).items():
         groups[f"{prefix}posterior"] = _arrays(posterior, _POSTERIOR)
@@ -241,6 +253,8 @@ def _support(groups: dict[str, Arrays], evidence: Evidence) -> Support:
         return Mixture(listed["models"], listed["prob"])
     if trace := groups.get("trace"):
         return Trace(trace["models"], trace["log_posterior"])
+    if nodes := groups.get("nodes"):
+        return WalkedNodes(nodes["nodes"], nodes["prob"], nodes["log_normalisers"])
     if (shortcut := evidence.shortcut) is None:
         raise ValueError("the file lacks its models")
     return shortcut
@@ -275,20 +289,38 @@ def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
         require(rows["x"].shape == (n, len(columns)) and len(index) == n)
         require(all(rows[name].shape == (n,) for name in _RESPONSE))
         response = Response(**{name: rows[name] for name in _RESPONSE})
-        design = Design(
-            family, rows["x"], response, rows["rows"], index, terms, columns, encoder, notes
-        )
+        missing = dict(zip(document.get("imputed", ()), rows.get("missing", ()), strict=True))
+        require(all(each.shape == (n,) for each in missing.values()))
+        named = index, terms, columns, encoder, notes
+        design = Design(family, rows["x"], response, rows["rows"], *named, missing=missing)
     stages, summary = _stages(document["stages"], space), groups.get("summary", {})
-    evidence: Evidence
-    if family.least_squares:
-        width = len(space.columns) + 2
-        require(summary["factor"].shape == (min(n, width), width))
-        statistics = SufficientStatistics(
-            n, space.reference_width, summary["factor"], summary["centre"]
+    structure, means = encoder.structure, None
+    if structure.group:
+        means, count = (
+            GroupMeans(*(groups["groups"][name] for name in _GROUPS)),
+            len(structure.levels),
         )
+        require(means.weight.shape == means.y.shape == means.single.shape == (count,))
+        require(means.x.shape == (count, len(columns)))
+    evidence: Evidence
+    if "factor" in summary:
+        statistics = _statistics(summary, n, structure.absorbed, space)
         names, factors = Labels(encoder.response.name, columns), summary.get("training_factors")
         require((factors is not None) == uses_training_rows(prior))
-        evidence = LinearEvidence(statistics, prior, space, names, stages, factors)
+        parts = statistics, prior, space, names, stages
+        if not structure.summarised:
+            require(family.least_squares and not structure.random_intercept)
+            evidence = LinearEvidence(*parts, factors)
+        elif family.least_squares:
+            evidence = SummaryEvidence(*parts).with_replicates(summary.get("replicates"))
+        else:
+            from pepbayes.rows.wald import WaldEvidence
+
+            wald = WaldEvidence(*parts, family, N, design)
+            evidence = wald.with_replicates(summary.get("replicates"))
+    elif design and means:
+        within = means.within(design, space)
+        evidence = RandomInterceptEvidence.of(design, means, within, prior, space)
     elif design:
         from pepbayes.likelihood.data import standardise
 
@@ -301,4 +333,15 @@ def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
         evidence = WithoutRows(family, space, stages, summary["estimates"])
     relations = _sparse(groups["relations"], 1 + len(columns))
     described = encoder, columns, groups["columns"]["sd"], relations
-    return Analysis(family, n, N, *described, prior, space, evidence, notes, {}, design)
+    return Analysis(family, n, N, *described, prior, space, evidence, notes, {}, design, means)
+
+
+def _statistics(summary: Arrays, n: int, absorbed: int, space: ModelSpace) -> SufficientStatistics:
+    factor, width = summary["factor"], len(space.columns) + 2
+    require(factor.shape == (min(n - absorbed, width), width))
+    statistics = SufficientStatistics(n, space.reference_width, factor, summary["centre"], absorbed)
+    if (replicates := summary.get("replicates")) is None:
+        return statistics
+    require(replicates.shape[1:] == factor.shape)
+    least_rho = min(replace(statistics, factor=each).least_rho for each in replicates)
+    return replace(statistics, rho_bound=least_rho)
