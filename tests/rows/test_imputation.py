@@ -136,7 +136,9 @@ def test_units_change_nothing_and_a_close_fit_keeps_its_power(data, fit):
         select(f"y ~ {RIGHT}", scaled, missing="impute").inclusion, fit.inclusion, atol=1e-4
     )
     close = with_gaps(regression().assign(y=lambda d: d["y"] + 300 * d["x0"] + 0.3 * d["x2"]), GAPS)
-    assert select(f"y ~ {RIGHT}", close, missing="impute").inclusion["x2"] > 0.99
+    dropped, imputed = (select(f"y ~ {RIGHT}", close, missing=m) for m in ("drop", "impute"))
+    variances = [np.diag(estimate_and_covariance(each)[1]) for each in (dropped, imputed)]
+    assert (variances[1] < 1.05 * variances[0]).all()
 
 
 def test_products_splines_and_dependent_columns(data):

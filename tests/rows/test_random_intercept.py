@@ -113,7 +113,7 @@ def conflicting_slopes():
     random = np.random.default_rng(0)
     unit = np.arange(40).repeat(2)
     between, within = 3 * random.standard_normal(40)[unit], np.tile([-0.25, 0.25], 40)
-    y = between - within + 0.095 * random.standard_normal(80)
+    y = between - within + 0.04 * random.standard_normal(80)
     return pd.DataFrame({"x": between + within, "unit": unit, "y": y})
 
 

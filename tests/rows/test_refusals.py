@@ -67,7 +67,7 @@ IMPUTE, COX = {"missing": "impute"}, {"family": "cox"}
         ("y ~ x0", {"errors": "HC3"}, "robust"),
         ("y ~ x0 + x1", {"cluster": "f"}, "more clusters"),
         ("y ~ x0", {"absorb": "unit", "cluster": "f"}, "lies in several"),
-        ("y ~ C(unit) * (x0 + x1 + x2 + x3 + x4 + w:time)", {"errors": "robust"}, "too many"),
+        ("y ~ (x0 + x1 + x2 + x3 + x4 + time)^6", {"errors": "robust"}, "too many"),
         ("event ~ x0 + sure", {"family": "binomial", "errors": "robust"}, "separation: sure"),
         ("event ~ gaps + sure", {"family": "binomial", **IMPUTE}, "separation: sure"),
     ],

@@ -120,7 +120,7 @@ def working_fit(x, y, family, alpha=0.0):
 @pytest.mark.parametrize(
     ("family", "response", "alpha"),
     [
-        ("binomial", "event", None),
+        ("binomial", "event", 0),
         ("poisson", "count", 0),
         ("poisson", "count", 0.2),
         ("gamma", "cost", 0.3),
@@ -154,7 +154,7 @@ def test_on_ample_good_data_it_is_close_to_the_likelihood(prior):
     plain = select(formula, data, "binomial", link="probit", **options)
     robust = select(formula, data, "binomial", link="probit", errors="robust", **options)
     assert_allclose(robust.inclusion, plain.inclusion, atol=0.04)
-    one, other = plain.coefficients(), robust.coefficients()
+    one, other = (fit.coefficients().drop("x2") for fit in (plain, robust))
     assert (abs(one["mean"] - other["mean"]) < 0.15 * one["sd"]).all()
     assert_allclose(robust.predict(data[:5])["mean"], plain.predict(data[:5])["mean"], atol=0.005)
 

@@ -106,8 +106,6 @@ def uncentred_design(full: str, reduced: str, data: Any, model: Model) -> Uncent
         if name not in _OPTIONS_WITHOUT_INTERCEPT and value != getattr(Model, name):
             raise OptionError(f"{name} does not apply to a test without an intercept.")
     large, small = build_designs([full, reduced], data, model, Space(), need_intercept=False)
-    if options := large.encoder.structure.names:
-        raise FormulaError(f"{options[0]} does not apply to a test without an intercept.")
     (x, names), (x0, _) = _independent(large, full), _independent(small, reduced)
     _check_same_response(large, small)
     _check_offsets(large, small, x, centre=False)

@@ -44,6 +44,8 @@ class Formula:
         leaves = list(_leaves(right))
         removed = _intercept_removals(right)
         operands = {leaf.start: removed.get(leaf.start) or _operand(leaf, text) for leaf in leaves}
+        if removed and group:
+            raise FormulaError(f"(1 | {group}) is not supported in a model without an intercept.")
         if removed and "1" in operands.values():
             raise FormulaError(f"{text!r} both has an intercept and removes it.")
         offsets = [_offset(leaf, text) for leaf in leaves if _calls("offset", leaf)]

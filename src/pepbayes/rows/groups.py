@@ -22,6 +22,7 @@ class GroupMeans:
     x: Floats  # (groups, the design's columns)
     y: Floats
     single: Bools  # whether it has only one row of the data
+    overall: Floats  # the mean of each column over all rows
 
     @staticmethod
     def of(design: Design) -> GroupMeans:
@@ -34,12 +35,8 @@ class GroupMeans:
 
         x = np.array([*map(mean, design.x.T)]).reshape(-1, len(total)).T
         distinct = np.bincount(group, np.diff(design.rows, prepend=-1) > 0)
-        return GroupMeans(total, x, mean(response.y - response.offset), distinct == 1)
-
-    @property
-    def overall(self) -> Floats:
-        """The mean of each of the design's columns."""
-        return self.weight @ self.x / self.weight.sum()
+        y = mean(response.y - response.offset)
+        return GroupMeans(total, x, y, distinct == 1, total @ x / total.sum())
 
     def origins(self, columns: Ints) -> Floats:
         """What to take from [1, the columns, y] in each group's rows."""

@@ -97,10 +97,10 @@ class Imputer:
         shrunk = (np.diagonal(factor, 0, 1, 2) / np.diag(self._start)) ** 2 * len(self.values)
         if len(lost := np.flatnonzero((shrunk < 100 * _RIDGE).any(axis=0))):
             names = [*(self.design.columns[j] for j in self.columns), "the response"]
+            named = listing([names[min(j, len(names)) - 1] for j in lost.tolist()])
             raise DataError(
-                "Wherever they are observed, the other columns determine "
-                f"{listing([names[min(j, len(names)) - 1] for j in lost.tolist()])}, so the missing cells "
-                "cannot be imputed. Leave out the term that repeats others, or drop the rows."
+                f"Wherever they are observed, the other columns determine {named}, so the missing "
+                "cells cannot be imputed. Leave out the term that repeats others, or drop the rows."
             )
 
     def rounds(self, chains: int, random: np.random.Generator) -> Iterator[Round]:

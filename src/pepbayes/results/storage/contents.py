@@ -49,7 +49,7 @@ _POSTERIOR = ["mean", "sd", "mean_error", "sd_error", "inclusion", "models"]
 _ALIASING = ["dropped", "ranks", "spare", "by_rank"]
 _SPARSE = ["data", "indices", "indptr"]
 _RESPONSE = ["y", "offset", "weights", "trials", "start", "stop", "stratum"]
-_GROUPS = ["weight", "x", "y", "single"]
+_GROUPS = ["weight", "x", "y", "single", "overall"]
 _NAMES = {make.func: name for name, make in reversed(priors.NAMED.items())} | {
     kind: name for name, kind in model_priors.NAMED.items()
 }
@@ -301,7 +301,7 @@ def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
             len(structure.levels),
         )
         require(means.weight.shape == means.y.shape == means.single.shape == (count,))
-        require(means.x.shape == (count, len(columns)))
+        require(means.x.shape == (count, *means.overall.shape) == (count, len(columns)))
     evidence: Evidence
     if "factor" in summary:
         statistics = _statistics(summary, n, structure.absorbed, space)
