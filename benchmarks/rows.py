@@ -22,7 +22,9 @@ LMER = """
 def grouped(rows: int, groups: int, terms: int) -> pd.DataFrame:
     """Groups of unequal sizes, in no order. A third of the terms matter, some of them barely."""
     random = np.random.default_rng(0)
-    unit = random.permutation(np.append(np.arange(groups), random.integers(groups, size=rows - groups)))
+    unit = random.permutation(
+        np.append(np.arange(groups), random.integers(groups, size=rows - groups))
+    )
     x = random.standard_normal((rows, terms)) + random.standard_normal((groups, terms))[unit]
     slopes = np.geomspace(0.5, 3 / np.sqrt(rows), terms // 3)
     noise = random.standard_normal(groups)[unit] + random.standard_normal(rows)

@@ -19,14 +19,14 @@ AtLeast1 = Annotated[int, cyclopts.Parameter(validator=cyclopts.validators.Numbe
 
 @app.default
 def main(
-    *names: Literal["consistency", "volume", "normal", "glm", "default", "coverage"],
+    *names: Literal["consistency", "volume", "normal", "glm", "default", "coverage", "rows"],
     out: Path | None = None,
     tiny: bool = False,
     redraw: bool = False,
     workers: AtLeast1 = CORES,
     seed: AtLeast0 = 0,
 ) -> None:
-    """Rerun the studies of the two source texts, and those of the default prior.
+    """Rerun the studies of the two source texts, and those of the default prior and the row options.
 
     Args:
         names: The studies to run; by default all.

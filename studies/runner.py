@@ -15,7 +15,7 @@ import pandas as pd
 from rich.console import Console
 from rich.progress import track
 
-from studies import consistency, coverage, default, drawing, glm, normal, volume
+from studies import consistency, coverage, default, drawing, glm, normal, rows, volume
 
 STUDIES = {
     "consistency": consistency,
@@ -24,6 +24,7 @@ STUDIES = {
     "glm": glm,
     "default": default,
     "coverage": coverage,
+    "rows": rows,
 }
 
 
@@ -36,8 +37,8 @@ def run_task(name: str, seed: int, task: Any) -> tuple[list[dict[str, Any]], flo
     """A task's rows and CPU seconds. Its random numbers depend on the seed and the task alone."""
     start = time.process_time()
     random = np.random.default_rng([seed, zlib.crc32(repr(task).encode())])
-    rows = [task._asdict() | row for row in STUDIES[name].run(task, random)]
-    return rows, time.process_time() - start
+    found = [task._asdict() | row for row in STUDIES[name].run(task, random)]
+    return found, time.process_time() - start
 
 
 def compute(name: str, folder: Path, tiny: bool, workers: int, seed: int) -> float:
@@ -56,7 +57,7 @@ def compute(name: str, folder: Path, tiny: bool, workers: int, seed: int) -> flo
             done.append(result)
             if not console.is_terminal and len(done) % 200 == 0:  # a log file gets no live bar
                 console.print(f"{name}: {len(done):,} of {len(tasks):,} tasks")
-    pd.DataFrame([row for rows, _ in done for row in rows]).to_csv(
+    pd.DataFrame([row for found, _ in done for row in found]).to_csv(
         raw_path(name, folder),
         index=False,
         float_format="%.5g",

@@ -180,7 +180,9 @@ def number_in(level: Level) -> float | None:
 def as_labels(column: Column) -> Labels:
     if isinstance(column, Labels):
         return column
-    values, codes = np.unique(column, return_inverse=True)
+    codes, values = pd.factorize(column, sort=True, use_na_sentinel=False)
+    if (np.abs(values) < 2**53).all() and (values % 1 == 0).all():  # there may be a million
+        return Labels(codes, values.astype(np.int64).tolist())
     return Labels(codes, [normal_level(value) for value in values.tolist()])
 
 

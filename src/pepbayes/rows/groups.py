@@ -56,7 +56,7 @@ class GroupMeans:
         factor = np.empty((0, width - 1))
         for rows in row_blocks(n, width):
             block = augmented(design.x[rows], y[rows], columns)
-            block -= origins[response.stratum[rows].astype(np.intp)]
+            block -= np.asfortranarray(origins.take(response.stratum[rows].astype(np.intp), axis=0))
             block *= np.sqrt(response.weights[rows, None])
             factor = triangular_factor(np.vstack([factor, block[:, 1:]]))
         # What is left of a column is judged against its length before the means were taken off.
@@ -76,8 +76,10 @@ class GroupMeans:
 
     def total(self, within: SufficientStatistics, columns: Ints) -> SufficientStatistics:
         """Those of the rows as they are."""
-        rows = np.vstack([self.between(columns, within.centre), within.factor[1:]])
-        return replace(within, factor=triangular_factor(rows), absorbed=0)
+        between, factor = self.between(columns, within.centre), within.factor[1:]
+        for rows in row_blocks(*between.shape):
+            factor = triangular_factor(np.vstack([between[rows], factor]))
+        return replace(within, factor=factor, absorbed=0)
 
     def within_columns(self, x: Floats, group: Floats) -> Floats:
         """New rows as dependencies within groups see them: moved to the overall mean."""
