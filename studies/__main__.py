@@ -19,14 +19,16 @@ AtLeast1 = Annotated[int, cyclopts.Parameter(validator=cyclopts.validators.Numbe
 
 @app.default
 def main(
-    *names: Literal["consistency", "volume", "normal", "glm", "default", "coverage", "rows"],
+    *names: Literal[
+        "consistency", "volume", "normal", "glm", "default", "coverage", "families", "rows"
+    ],
     out: Path | None = None,
     tiny: bool = False,
     redraw: bool = False,
     workers: AtLeast1 = CORES,
     seed: AtLeast0 = 0,
 ) -> None:
-    """Rerun the studies of the two source texts, and those of the default prior and the row options.
+    """Rerun the studies of the two source texts, and those of our own methods.
 
     Args:
         names: The studies to run; by default all.

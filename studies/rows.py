@@ -57,7 +57,7 @@ def grouped_columns(random: np.random.Generator, unit: np.ndarray) -> np.ndarray
 def groups(
     random: np.random.Generator, count: int, size: int, ratio: float, proxy: float = 0
 ) -> Sample:
-    """Slopes are 8 and 3.5 standard errors. The group part of x10 may be a proxy for the effects."""
+    """Slopes are 8 and 3.5 standard errors. x10 may be a proxy for the groups' effects."""
     unit, effects = np.arange(count).repeat(size), random.standard_normal(count)
     x, between = grouped_columns(random, unit), count * size / (1 + ratio * size)
     if proxy:
@@ -215,7 +215,7 @@ def measures(sample: Sample, method: str, data_set: int) -> dict[str, Any]:
 
 
 def summarise(results: pd.DataFrame) -> pd.DataFrame:
-    """Shares, and their standard errors over data sets. `advised` is for the note on robust errors."""
+    """Shares, with their standard errors. `advised` counts the note that names robust errors."""
     each = results.groupby(["design", "method"], sort=False)
     shares = each[MEASURES].mean().join(each[MEASURES].sem().add_suffix("_error"))
     return shares.assign(data_sets=each.size())

@@ -116,7 +116,7 @@ class Partial(NamedTuple):
         steps, slot = Steps.of(slots), slots.last[slots.events]
         fraction = (np.arange(len(slot)) - slot.searchsorted(slot)) / np.bincount(slot)[slot]
         events = slots.events, slot, fraction, np.ones(len(slot))
-        room = max(len(steps.row), len(slot)) + 1
+        room = max(len(steps.row), len(slot), len(x)) + 1
         rest = np.ones(len(response.y)), np.arange(len(x)), -np.inf, room
         return Partial(x, np.array(response.offset), steps, *events, *rest)
 
@@ -213,15 +213,15 @@ def _log_likelihood(p: Partial, work: Work, columns: Ints) -> tuple[float, float
     _expect_events(p, work)
     for i in range(len(u)):
         u[i] = -work.v[i]
-    value, magnitude, product = 0.0, 0.0, 1.0
+    value, magnitude, part, product = 0.0, 0.0, 0.0, 1.0
     for e in range(len(p.weight)):
         i = p.event_row[e]
         u[i] += p.weight[e]
-        value, magnitude = value + eta[i] - work.own[TOP, p.event_slot[e]], magnitude + abs(eta[i])
+        part, magnitude = part + eta[i] - work.own[TOP, p.event_slot[e]], magnitude + abs(eta[i])
         product *= work.own[SUM, e]
         if e % 16 == 15:  # scaled sums are moderate, so several share one logarithm
-            value, product = value - math.log(product), 1.0
-    value -= math.log(product)
+            value, part, product = value + (part - math.log(product)), 0.0, 1.0
+    value += part - math.log(product)
     for j in range(len(columns)):
         work.gradient[j] = vectorised.dot(p.x[columns[j]], u)
     return value, 1e-13 * (magnitude - value)
@@ -237,7 +237,14 @@ def _information(p: Partial, work: Work, columns: Ints) -> None:
     for e in range(count):
         weight[e] = -p.weight[e] / own[SUM, e] ** 2
     vectorised.cross_products(p.x, columns, work.v, work.factor)
+    for j in range(len(columns)):
+        own[_BY_SLOT, j] = work.factor[j, j]
     vectorised.add_cross_products(own, p.places[: len(columns)], weight, work.factor)
+    # Under monotone likelihood the two parts can cancel, and what is left is no curvature.
+    for j in range(len(columns)):
+        if work.factor[j, j] < 1e-13 * own[_BY_SLOT, j]:
+            for k in range(len(columns)):
+                work.factor[max(j, k), min(j, k)] = 0.0
 
 
 @implements(likelihood.null_model, Partial)
