@@ -87,6 +87,8 @@ class Reading(ReadOptions):
         """The file's table, in which to look for `columns`."""
         from pepbayes.io.reader import read_table
 
+        if "impute" in (self.missing or ()):
+            raise OptionError("--missing gives a mark of missing cells. Use --incomplete impute.")
         return read_table(file, columns=columns, **more, **asdict(self))
 
 

@@ -93,11 +93,28 @@ def predict(
     elif format or not output:
         tables.show_table(table, format or "csv")
     _warn_of_codes(fit, new)
+    _tell_of_unseen_groups(fit, new)
     if blank := list(table.index[table["mean"].isna()].unique(0)):
         tell(
             f"{len(blank):,} of {len(new):,} rows got no prediction, because a needed value is "
             f"missing or no fitted row is like it: row{'s' * (len(blank) > 1)} {listing(blank)}."
         )
+
+
+def _tell_of_unseen_groups(fit: "Fit", new: "pd.DataFrame") -> None:
+    """A misspelt label would otherwise pass for a new group."""
+    import numpy as np
+
+    from pepbayes.io.table import Rows, Table
+
+    structure, table = fit.analysis.encoder.structure, Table(new)
+    if name := structure.random_intercept:
+        rows = Rows(table, np.flatnonzero(~table.missing(name)))
+        if unseen := (rows.positions[structure.groups_of(rows) < 0] + 1).tolist():
+            tell(
+                f"{len(unseen):,} of {len(new):,} rows have a new {name}, whose effect is unknown: "
+                f"row{'s' * (len(unseen) > 1)} {listing(unseen)}."
+            )
 
 
 def _warn_of_codes(fit: "Fit", new: "pd.DataFrame") -> None:

@@ -72,3 +72,13 @@ def recall() -> pd.DataFrame:
     after one `delay` (hour, day or week). Method and delay interact. Room and `age` have no effect.
     """
     return _read("recall.csv")
+
+
+def walking() -> pd.DataFrame:
+    """A simulated trial: the `distance` in metres that 60 `patient`s walk, at up to five visits.
+
+    Each has one `therapy`, intensive or usual, and is measured in each `week` 0, 3, 6, 9 and 12.
+    Week, `age` and the day's `pain` matter, and therapy changes the gain for each week. `sex`,
+    `smoker`, `bmi` and the last night's `sleep` have no effect.
+    """
+    return _read("walking.csv")
