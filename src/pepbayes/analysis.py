@@ -13,6 +13,7 @@ from scipy import sparse
 
 from pepbayes import __version__, priors
 from pepbayes.core.arrays import Bools, Floats
+from pepbayes.core.text import Remark
 from pepbayes.design import Design, Encoder
 from pepbayes.design.structure import RowStructure
 from pepbayes.errors import DataError, OptionError, listing
@@ -340,7 +341,10 @@ class _WaldRows(_LikelihoodRows):
 def _imputed(setup: _Setup, evidence: SummaryEvidence, pooled: Pooled) -> _Setup:
     return setup._replace(
         evidence=evidence.with_replicates(pooled.replicates),
-        notes=[f"Pooled {pooled.imputations:,} imputations by Rubin's rules.", *setup.notes],
+        notes=[
+            Remark(f"Pooled {pooled.imputations:,} imputations by Rubin's rules."),
+            *setup.notes,
+        ],
         details=setup.details | {"imputations": pooled.imputations},
     )
 
@@ -368,7 +372,7 @@ def _notes_on_stages(space: ModelSpace, stages: Stages | None) -> list[str]:
     if not (stages and stages.first):
         return []
     names = listing([space.free_terms[j].name for j in stages.first])
-    return [f"Terms beyond doubt, with any that they cover, were judged first: {names}."]
+    return [Remark(f"Terms beyond doubt, with any that they cover, were judged first: {names}.")]
 
 
 def unanchored_parents(space: ModelSpace) -> list[str]:
@@ -384,12 +388,8 @@ def _notes_on_space(
     space: ModelSpace, design: Design, prior: Prior, keep: Sequence[int]
 ) -> list[str]:
     """Also refuses a space in which nothing can be tested."""
-    n, absorbed, most, notes = (
-        len(design.x),
-        design.encoder.structure.absorbed,
-        space.most_columns,
-        [],
-    )
+    n, absorbed, most = len(design.x), design.encoder.structure.absorbed, space.most_columns
+    notes: list[str] = []
     limit = f"{n:,} rows" + f" in {absorbed + 1:,} absorbed groups" * bool(absorbed)
     limit += f" and the prior {priors.describe(prior)!r}" * (most + absorbed < n - 1)
     needed = space.reference_width + min(space.rules.width, default=0) - space.aliasing.spare
@@ -400,7 +400,7 @@ def _notes_on_space(
         )
     if parents := [space.terms[j].name for j in space.kept if j not in keep]:
         notes.append(
-            f"Also kept in every model, as parts of a kept interaction: {listing(parents)}."
+            Remark(f"Also kept in every model, as parts of a kept interaction: {listing(parents)}.")
         )
     if parents := unanchored_parents(space):
         notes.append(

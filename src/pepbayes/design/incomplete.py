@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from pepbayes.core.arrays import Bools
+from pepbayes.core.text import Remark
 from pepbayes.errors import DataError, listing
 from pepbayes.io.table import Labels, Rows, Table
 
@@ -39,7 +40,7 @@ def with_stand_ins(
         f"{len(rows):,} rows, in {_by_count(missing)}. This assumes that whether a value is "
         "missing does not depend on that value, given the response and the other columns."
         if missing
-        else "No predictor is missing, so nothing was imputed."
+        else Remark("No predictor is missing, so nothing was imputed.")
     )
     return Rows(table, rows.positions), missing
 

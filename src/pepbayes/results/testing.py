@@ -13,6 +13,7 @@ from pepbayes.analysis import Analysis
 from pepbayes.core.rank import triangular_factor
 from pepbayes.design import Design
 from pepbayes.design.nested import Uncentred
+from pepbayes.design.structure import RowStructure
 from pepbayes.errors import DataError, OptionError
 from pepbayes.families.base import Family
 from pepbayes.linear.bayes_factor import BayesFactor, log_bayes_factor, uses_training_rows
@@ -40,6 +41,7 @@ class TwoSided(NamedTuple):
     published_log_bf: float | None
     added: Added
     notes: list[str]
+    structure: RowStructure = RowStructure()
 
 
 def with_intercept(
@@ -69,6 +71,7 @@ def with_intercept(
         evidence.published_log_bf(full),
         exact or Drawn(evidence, full, job),
         [*analysis.notes, *found.notes],
+        design.encoder.structure,
     )
 
 

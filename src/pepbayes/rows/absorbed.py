@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pepbayes.core.text import Remark
 from pepbayes.design.structure import RowStructure
 from pepbayes.linear import aliasing
 from pepbayes.linear.statistics import SufficientStatistics
@@ -26,9 +27,9 @@ def dependencies(
 def note(structure: RowStructure, groups: GroupMeans) -> str:
     """What was absorbed."""
     single = np.count_nonzero(groups.single)
-    return (
-        f"Absorbed a fixed effect for each of {len(groups.y):,} levels of {structure.absorb}, so "
+    return Remark(
+        f"Absorbed a fixed effect for each {structure.absorb} ({len(groups.y):,} in all), so "
         "only variation within them counts. The intercept is their mean effect."
-        + f" Levels with a single row, here {single:,}, tell nothing of the terms."
+        + f" Those with a single row, here {single:,}, tell nothing of the terms."
         * bool(single)
     )

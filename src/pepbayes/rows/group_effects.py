@@ -10,9 +10,9 @@ An absorbed group has s = 1. An unseen one has W = 0, and so the law N(0, tau^2)
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import logsumexp, ndtri
 
@@ -45,19 +45,22 @@ class GroupEffects:
 
     def draws(self, group: Floats) -> Floats:
         """Of shape (rows, draws). Rows of one group share their draws."""
-        mean, variance = self._laws_of(group)
-        return mean + np.sqrt(variance) * self._normal(group.astype(np.intp))
+        distinct, at = np.unique(group, return_inverse=True)
+        mean, variance = self._laws_of(distinct)
+        return (mean + np.sqrt(variance) * self._normal(distinct.astype(np.intp)))[at]
 
-    def unseen_variance(self, group: Floats) -> Floats:
-        """tau^2 in the rows of unseen groups, and 0 in the others; (rows, draws)."""
-        return np.outer(group < 0, self.posterior.parameters.get("group_sd", 0.0) ** 2)
+    def in_exponent(self, group: Floats, log_base: float) -> Floats:
+        """`draws` for a mean of e^(log_base effect), in which an unseen effect is integrated out."""
+        unseen = log_base * self.posterior.parameters.get("group_sd", 0.0) ** 2 / 2
+        return np.where(group[:, None] < 0, unseen, self.draws(group))
 
-    def average(self, group: Floats, stratum: Ints, shares: Floats, count: int) -> Floats:
-        """For each stratum: draws of the sum of share times effect over its rows, then the mean.
+    def average(self, group: Floats, stratum: Ints, cases: Floats, count: int) -> Floats:
+        """For each stratum: draws of the mean effect over its cases, and last their mean.
 
         An unseen group stands for all the groups that there might be, whose mean effect is 0.
         """
         means, seen = self.means, group >= 0
+        shares = cases / np.bincount(stratum, cases)[stratum]
         cells = shares[seen], (stratum[seen], group[seen].astype(np.intp))
         by_group = sparse.csr_array(cells, (count, len(means.y))).tocoo()
         # Groups of equal weight have the same s, so their sum has one normal law.
@@ -103,10 +106,7 @@ class GroupEffects:
 
     def _normal(self, keys: Ints) -> Floats:
         """A standard normal number for each key and draw, whatever other keys are asked for."""
-        count = len(self._quantiles)
-        return self._quantiles[(keys[:, None] + np.arange(count)) % count]
-
-    @cached_property
-    def _quantiles(self) -> Floats:
         count = len(self.posterior.models)
-        return ndtri((np.random.default_rng(0).permutation(count) + 0.5) / count)
+        cells = keys[:, None] * count + np.arange(count)
+        bits = pd.util.hash_array(pd.util.hash_array(cells.ravel()) + np.uint64(1)) >> np.uint64(12)
+        return ndtri((bits + 0.5) / 2**52).reshape(cells.shape)

@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from pepbayes.core.arrays import Floats
+from pepbayes.core.text import Remark
 from pepbayes.design import Design
 from pepbayes.errors import DataError
 from pepbayes.likelihood import notes
@@ -57,14 +58,15 @@ class FullFit:
         events = family.sample_size(response)
         if family.has_trials:
             events = min(response.y.sum(), events - response.y.sum())
-        said = (
+        said: str = Remark(
             "Models are scored from a normal approximation to the full model's fit, with the prior "
             "in its large-sample form."
         )
-        said += (
-            f" With only {events:,.0f} events for {rank:,} coefficients, that can move an "
-            "inclusion probability by 0.1 or more."
-        ) * bool(events < _EVENTS_PER_COLUMN * rank)
+        if events < _EVENTS_PER_COLUMN * rank:
+            said += (
+                f" With only {events:,.0f} events for {rank:,} coefficients, that can move an "
+                "inclusion probability by 0.1 or more."
+            )
         full = np.arange(self.space.n_free)
         return [
             said,

@@ -13,6 +13,7 @@ from scipy import sparse
 from pepbayes import priors
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.logs import log_sum
+from pepbayes.core.text import Remark
 from pepbayes.design import Design, NewRows
 from pepbayes.design.structure import RowStructure
 from pepbayes.errors import OptionError, TooLargeError
@@ -173,7 +174,7 @@ class RandomInterceptEvidence(Evidence):
         ratio, tails = self.nodes.ratio, np.array([0.025, 0.975])
         ends = self.nodes.quantiles(np.arange(len(prob)), prob, tails)
         mean, (lower, upper) = float(prob @ (ratio / (1 + ratio))), (ends / (1 + ends)).tolist()
-        note = (
+        note = Remark(
             f"The intraclass correlation is {mean:.2f} (95% interval {lower:.2f} to {upper:.2f}): "
             "that share of what the terms leave unexplained lies between groups."
         )
@@ -301,5 +302,5 @@ def notes(structure: RowStructure, groups: GroupMeans, within: SufficientStatist
         "Such terms then enter falsely more often than their probabilities say. Offer fewer, or "
         f"judge the others with {option('absorb', name)}."
     )
-    said = f"Every model has a random intercept for each of {count:,} levels of {name}."
+    said = Remark(f"Every model has a random intercept for each {name} ({count:,} in all).")
     return [said, *[few] * (count < _GROUPS_PER_COLUMN * level)]

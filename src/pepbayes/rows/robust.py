@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.text import Remark
 from pepbayes.design import Design
 from pepbayes.design.structure import RowStructure
 from pepbayes.errors import DataError, listing
@@ -123,8 +124,10 @@ def _notes(structure: RowStructure, clusters: Ints | None, rank: int) -> list[st
     """Also refuses too few clusters."""
     if clusters is None:
         return [
-            "Errors are robust: each term is judged by how far leaving out one row at a time moves "
-            "the full model's estimate, and never as more precise than in the plain fit."
+            Remark(
+                "Errors are robust: they come from leaving one row at a time out of the full "
+                "model, and are never below the classical ones."
+            )
         ]
     count, name = int(clusters.max()) + 1, structure.cluster
     if count <= rank:
@@ -137,7 +140,7 @@ def _notes(structure: RowStructure, clusters: Ints | None, rank: int) -> list[st
         f"With only {count:,} clusters for {rank:,} coefficients, useless terms enter more often "
         "than their probabilities say, and intervals are too short."
     )
-    said = f"Errors are robust to any dependence within each of {count:,} levels of {name}."
+    said = Remark(f"Errors are robust to any dependence within a {name} ({count:,} in all).")
     return [said, *[few] * (count < _CLUSTERS_PER_COLUMN * rank)]
 
 

@@ -17,6 +17,7 @@ from scipy import sparse
 from pepbayes import __version__, priors
 from pepbayes.analysis import Analysis, likelihood_evidence
 from pepbayes.core.checks import to_text
+from pepbayes.core.text import Remark
 from pepbayes.design import Design, Encoder
 from pepbayes.errors import OptionError
 from pepbayes.families.base import Response
@@ -26,6 +27,7 @@ from pepbayes.linear.evidence import LinearEvidence
 from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.options import Settings
 from pepbayes.priors.staged import Stage
+from pepbayes.results.storage import inputs
 from pepbayes.rows.groups import GroupMeans
 from pepbayes.rows.node_walk import WalkedNodes
 from pepbayes.rows.random_intercept import RandomInterceptEvidence
@@ -88,6 +90,7 @@ def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
     """The document, and the arrays by folder."""
     analysis, found, settings, averaged, single, read_options = saved
     space, design, stages = analysis.space, analysis.design, analysis.evidence.stages
+    notes = *analysis.notes, *found.notes
     document = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
@@ -121,8 +124,10 @@ def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
         "method": found.support.method,
         "details": analysis.details | found.details,
         "data_notes": analysis.notes,
+        "remarks": [at for at, note in enumerate(notes) if isinstance(note, Remark)],
         "search_notes": found.notes,
         "labels": None,
+        "inputs": None,
     }
     groups = {"outcome": _arrays(found, _OUTCOME), **found.support.arrays()}
     groups["outcome"] |= {name: a for name, a in _arrays(found, _DERIVED).items() if a is not None}
@@ -133,11 +138,10 @@ def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
     if design:
         groups["rows"] = {"x": design.x, "rows": design.rows, **_arrays(design.response, _RESPONSE)}
         document["labels"] = _labels_to_json(design.index)
+        document["inputs"], groups["inputs"] = inputs.taken_apart(design.inputs)
         if design.missing:
-            document["imputed"], groups["rows"]["missing"] = (
-                [*design.missing],
-                np.array([*design.missing.values()]),
-            )
+            document["imputed"] = list(design.missing)
+            groups["rows"]["missing"] = np.array([*design.missing.values()])
     if analysis.groups:
         groups["groups"] = _arrays(analysis.groups, _GROUPS)
     posteriors = {f"single-{i}-": each for i, each in enumerate(single.values())}
@@ -195,7 +199,7 @@ def rebuild(document: dict[str, Any], groups: dict[str, Arrays]) -> Saved:
         log_best - np.log(outcome["prob"][0]),
         **outcome,
         **derived,
-        notes=tuple(document["search_notes"]),
+        notes=_notes(document)[len(analysis.notes) :],
         details=dict(document["details"]),
     )
     single: dict[tuple[int, ...], CoefficientPosterior] = {}
@@ -211,6 +215,11 @@ def rebuild(document: dict[str, Any], groups: dict[str, Arrays]) -> Saved:
         single,
         dict(document["read_options"]),
     )
+
+
+def _notes(document: dict[str, Any]) -> tuple[str, ...]:
+    given = enumerate([*document["data_notes"], *document["search_notes"]])
+    return tuple(Remark(note) if at in document["remarks"] else note for at, note in given)
 
 
 def _sparse(arrays: Arrays, columns: int) -> sparse.csr_array:
@@ -281,7 +290,8 @@ def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
     )
     require(space.free == document["free"])
     family = replace(encoder.response.family, dispersion=float(document["dispersion"]))
-    notes, N, design = tuple(document["data_notes"]), float(document["sample_size"]), None
+    notes = _notes(document)[: len(document["data_notes"])]
+    N, design = float(document["sample_size"]), None
     if rows := groups.get("rows"):
         index = (
             _labels_from_json(labels) if (labels := document["labels"]) else pd.Index(rows["rows"])
@@ -291,8 +301,9 @@ def _analysis(document: dict[str, Any], groups: dict[str, Arrays]) -> Analysis:
         response = Response(**{name: rows[name] for name in _RESPONSE})
         missing = dict(zip(document.get("imputed", ()), rows.get("missing", ()), strict=True))
         require(all(each.shape == (n,) for each in missing.values()))
-        named = index, terms, columns, encoder, notes
-        design = Design(family, rows["x"], response, rows["rows"], *named, missing=missing)
+        variables = inputs.rebuilt(document["inputs"], groups.get("inputs", {}), n)
+        named = rows["rows"], index, terms, columns, encoder, notes
+        design = Design(family, rows["x"], response, *named, inputs=variables, missing=missing)
     stages, summary = _stages(document["stages"], space), groups.get("summary", {})
     structure, means = encoder.structure, None
     if structure.group:
