@@ -32,24 +32,22 @@ def test_absorbed_means_are_those_of_the_kept_factor(original_scale):
         assert absorbed.effects("arm", model=model)["mean"].isna().all()
 
 
-def test_means_average_the_predictions_of_seen_and_unseen_groups(tmp_path):
+def test_means_are_those_of_the_population_of_groups(tmp_path):
     fit = select("log(size) ~ x0 + arm + (1 | unit)", DATA, keep="arm")
     unseen = DATA.assign(unit="new")
-    for rows in (DATA[:30], unseen):
-        expected = [fit.predict(rows.assign(arm=arm))["mean"].mean() for arm in "ab"]
-        assert_allclose(fit.means("arm", rows)["mean"], expected)
-        assert_allclose(reloaded(fit, tmp_path).means("arm", rows)["mean"], expected)
-        original = fit.predict(rows.assign(arm="a"), scale="original")
-        found = fit.means("arm", rows, original_scale=True).iloc[0]
-        assert abs(found["mean"] - original["mean"].mean()) < 4 * original["mean_error"].mean()
-    slope = fit.coefficients().loc["arm[T.b]"]
+    expected = [fit.predict(unseen.assign(arm=arm))["mean"].mean() for arm in "ab"]
+    assert_allclose(fit.means("arm")["mean"], expected)
+    assert_allclose(reloaded(fit, tmp_path).means("arm", DATA[["x0", "arm"]])["mean"], expected)
+    original = fit.predict(unseen.assign(arm="a"), scale="original")
+    found = fit.means("arm", original_scale=True).iloc[0]
+    assert abs(found["mean"] - original["mean"].mean()) < 4 * original["mean_error"].mean()
+    ends = ["mean", "lower", "upper"]
     assert_allclose(
-        fit.effects("arm")[["mean", "lower"]].iloc[0], slope[["mean", "lower"]], rtol=0.01
+        fit.effects("arm")[ends].iloc[0], fit.coefficients().loc["arm[T.b]", ends], rtol=0.01
     )
-    # The population's mean is the fixed part, as lme4 and emmeans have it.
     intercept, x0, _ = fit.draws()["coefficients"].to_numpy().T
     expected = np.std(intercept + x0 * DATA["x0"].mean())
-    assert fit.means("arm", unseen)["sd"].iloc[0] == pytest.approx(expected, rel=0.001)
+    assert fit.means("arm")["sd"].iloc[0] == pytest.approx(expected, rel=0.001)
 
 
 def test_effects_after_imputation_average_over_the_complete_rows():

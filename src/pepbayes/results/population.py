@@ -101,7 +101,9 @@ def population_of(
         table, new = _fitted_rows(analysis, [*variables, *by])
         frequency = np.ones(len(table))
     else:
-        table, new = Table(data), analysis.encoder.encode(data, terms=terms)
+        encoder = analysis.encoder  # a mean is over all groups, so it needs no random one
+        encoder = replace(encoder, structure=replace(encoder.structure, random_intercept=None))
+        table, new = Table(data), encoder.encode(data, terms=terms)
         frequency = _frequencies(analysis, table, frequencies)
     usable = new.usable & (frequency * new.response.trials > 0)
     for name in (variable.name, *by):

@@ -2,8 +2,8 @@
 
 For a draw of the coefficients, a stratum's mean is  sum f s r / sum f t  over its rows. Here f is a
 row's frequency, s its size, r its rate once the variable is set, and t its trials. Where only
-ratios of rates have a meaning, the mean is geometric. A row has the effect of its absorbed or
-random group; an unseen group's is averaged over its law.
+ratios of rates have a meaning, the mean is geometric. A row has the effect of its absorbed group;
+a random intercept is averaged over its law.
 """
 
 from __future__ import annotations
@@ -125,7 +125,8 @@ class Standardisation:
         for j in self.variable.terms:
             slopes[self.analysis.space.terms[j].columns] = 0
         rest = population.x @ slopes + population.response.offset
-        if effects := GroupEffects.of(self.analysis.groups, self.posterior):
+        effects = GroupEffects.of(self.analysis.groups, self.posterior)
+        if effects and self.analysis.encoder.structure.absorb:
             rest += effects.mean(population.response.stratum)
         return rest[population.rows.positions]
 

@@ -22,8 +22,6 @@ from pepbayes.design import NewRows
 from pepbayes.rows.groups import GroupMeans
 from pepbayes.search.posterior import CoefficientPosterior
 
-_CELLS_A_BLOCK = 2**21
-
 
 @dataclass(frozen=True)
 class GroupEffects:
@@ -49,35 +47,25 @@ class GroupEffects:
         mean, variance = self._laws_of(distinct)
         return (mean + np.sqrt(variance) * self._normal(distinct.astype(np.intp)))[at]
 
+    # In means and effects, a row has its own absorbed effect. Random groups stand for all that
+    # there might be, so their effects are integrated out.
+
     def in_exponent(self, group: Floats, log_base: float) -> Floats:
-        """`draws` for a mean of e^(log_base effect), in which an unseen effect is integrated out."""
-        unseen = log_base * self.posterior.parameters.get("group_sd", 0.0) ** 2 / 2
-        return np.where(group[:, None] < 0, unseen, self.draws(group))
+        """What to add to eta, in a mean of e^(log_base eta)."""
+        tau = self.posterior.parameters.get("group_sd")
+        return self.draws(group) if tau is None else log_base * tau**2 / 2
 
     def average(self, group: Floats, stratum: Ints, cases: Floats, count: int) -> Floats:
-        """For each stratum: draws of the mean effect over its cases, and last their mean.
-
-        An unseen group stands for all the groups that there might be, whose mean effect is 0.
-        """
-        means, seen = self.means, group >= 0
-        shares = cases / np.bincount(stratum, cases)[stratum]
-        cells = shares[seen], (stratum[seen], group[seen].astype(np.intp))
-        by_group = sparse.csr_array(cells, (count, len(means.y))).tocoo()
-        # Groups of equal weight have the same s, so their sum has one normal law.
-        keys, at = np.unique(
-            [by_group.row, means.weight[by_group.col]], axis=1, return_inverse=True
-        )
-        sums = sparse.csr_array((by_group.data, (at, by_group.col)), (keys.shape[1], len(means.y)))
-        x, y = np.column_stack([sums.sum(axis=1), sums @ means.x]), sums @ means.y
-        squares, draws = (sums * sums).sum(axis=1), len(self.posterior.models)
-        total, variance = np.zeros((2, count, draws))
-        step = max(1, _CELLS_A_BLOCK // draws)
-        for own in (slice(start, start + step) for start in range(0, len(y), step)):
-            mean, each = self._laws(x[own], y[own], keys[1, own])
-            np.add.at(total, keys[0, own].astype(np.intp), mean)
-            np.add.at(variance, keys[0, own].astype(np.intp), squares[own, None] * each)
-        exact = np.bincount(stratum, shares * self.mean(group), count)
-        return np.column_stack([total + np.sqrt(variance) * self._normal(np.arange(count)), exact])
+        """For each stratum: draws of its cases' mean effect, and last the mean of those."""
+        means, posterior = self.means, self.posterior
+        if "group_sd" in posterior.parameters:
+            return np.zeros((count, 1))
+        cells = cases / np.bincount(stratum, cases)[stratum], (stratum, group.astype(np.intp))
+        shares = sparse.csr_array(cells, (count, len(means.y)))
+        x, y = np.column_stack([np.ones(count), shares @ means.x]), shares @ means.y
+        mean, variance = self._laws(x, y, 1 / (shares**2 @ (1 / means.weight)).clip(1e-300))
+        draws = mean + np.sqrt(variance) * self._normal(np.arange(count))
+        return np.column_stack([draws, y - x @ posterior.mean])
 
     def log_densities(self, rows: NewRows) -> Floats:
         """See `Evidence.log_densities`. The group's effect is integrated out of each draw."""

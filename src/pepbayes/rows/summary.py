@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.logs import log_sum, softmax
 from pepbayes.core.montecarlo import jackknife_error
+from pepbayes.core.text import Remark
 from pepbayes.priors import Prior
 from pepbayes.rows.tabulated import TabulatedEvidence
 from pepbayes.search.evidence import Job
@@ -25,6 +26,7 @@ from pepbayes.space.models import Models
 
 _DRAWS_FOR_ERRORS = 1000
 _ENOUGH_MASS = 0.99
+_NOTABLE_ERROR = 0.02
 
 
 class SummaryEvidence(TabulatedEvidence):
@@ -79,13 +81,14 @@ class SummaryEvidence(TabulatedEvidence):
             "With the noise of the imputations, the largest error of an inclusion probability is "
             f"{error.max(initial=0):.2g}. Four times as many imputations would halve their part."
         )
+        notes = [note if error.max(initial=0) > _NOTABLE_ERROR else Remark(note)]
         return replace(
             found,
             inclusion_error=error,
             size_error=widened(found.size_error, size_prob),
             log_bf_error=widened(found.log_bf_error, listed),
             prob_error=widened(found.prob_error, prob),
-            notes=(*found.notes, *[note] * bool((error > job.settings.precision).any())),
+            notes=(*found.notes, *notes * bool((error > job.settings.precision).any())),
         )
 
     def _sample(self, found: ModelPosterior, job: Job) -> Mixture:
