@@ -59,12 +59,14 @@ nav:
       - Survival: tutorials/survival.md
       - t-tests and ANOVA: tutorials/tests-and-anova.md
       - An exposure and its confounders: tutorials/exposure.md
+      - Repeated measures: tutorials/repeated.md
   - Guides:
       - families.md
       - priors.md
       - formulas.md
       - files.md
       - effects.md
+      - rows.md
       - plots-and-reports.md
       - saved-fits.md
       - large-problems.md

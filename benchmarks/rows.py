@@ -1,4 +1,4 @@
-"""Absorbed groups beside the plain fit, and a random intercept beside lme4. In CPU seconds."""
+"""The row options beside the plain fit, and a random intercept beside lme4. In CPU seconds."""
 
 import time
 from collections.abc import Callable
@@ -72,7 +72,21 @@ def random_intercept() -> None:
         print(line)
 
 
+def imputation() -> None:
+    """Each term is missing in a twentieth of the rows."""
+    for rows in (1000, 50_000):
+        data = grouped(rows, rows // 10, 20).drop(columns="unit")
+        gaps = data.mask(np.random.default_rng(1).random(data.shape) < 0.05).assign(y=data["y"])
+        start = time.process_time()
+        fit = pb.select("y ~ .", gaps, missing="impute", progress=False)
+        print(
+            f"Imputing 20 terms in {rows:,} rows {fit.details['imputations']:,} times: "
+            f"{time.process_time() - start:.1f} s, to an error of {fit.inclusion_error.max():.2g}"
+        )
+
+
 if __name__ == "__main__":
     print(machine())
     random_intercept()
     absorbed()
+    imputation()

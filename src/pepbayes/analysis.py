@@ -99,6 +99,7 @@ class Analysis:
         keep: Sequence[int],
         heredity: bool,
         seed: Seed,
+        progress: bool = False,
     ) -> Analysis:
         """Check that the parts go together, and join them."""
         n, linear, structure = len(design.x), design.family.least_squares, design.encoder.structure
@@ -113,6 +114,7 @@ class Analysis:
         _check_model(design, model, prior)
         space = new_space()
         rows = _kind_of_rows(design.family, structure)(design, space)
+        rows.progress = progress
         column_sd = rows.overall.column_sd[np.argsort(space.columns)]
         found = rows.dependencies(space)
         if found.aliasing != space.aliasing:
@@ -193,6 +195,7 @@ class _LinearRows:
     """The rows as least squares needs them, in a space that has yet to drop its aliased columns."""
 
     groups: GroupMeans | None = None
+    progress = False  # whether a long set-up reports on itself
 
     def __init__(self, design: Design, space: ModelSpace) -> None:
         self.design, self.place = design, np.argsort(space.columns)
@@ -226,7 +229,7 @@ class _ImputedRows(_LinearRows):
     def set_up(self, space: ModelSpace, prior: Prior, model: Model, seed: Seed) -> _Setup:
         imputer, random = Imputer(self.design, self.checked(space), space), seed.generator("impute")
         design = imputer.completed(random)
-        pooled = imputer.pooled(imputer.least_squares, model.imputations, random)
+        pooled = imputer.pooled(imputer.least_squares, model.imputations, random, self.progress)
         evidence = SummaryEvidence.of(design, pooled.statistics, prior, space, seed)
         return _imputed(_Setup(evidence, design, len(design.x), [], {}), evidence, pooled)
 
@@ -265,7 +268,7 @@ class _RandomRows(_GroupedRows):
 class _LikelihoodRows:
     """The same for likelihood fits."""
 
-    groups = None
+    groups, progress = None, False
 
     def __init__(self, design: Design, space: ModelSpace) -> None:
         from pepbayes.likelihood.data import standardise
@@ -326,7 +329,8 @@ class _WaldRows(_LikelihoodRows):
         full = FullFit(design, standardised, space, N)
         of_fit = full.notes()
         if imputer:
-            statistics = (pooled := full.pooled(imputer, model.imputations, random)).statistics
+            pooled = full.pooled(imputer, model.imputations, random, self.progress)
+            statistics = pooled.statistics
         else:
             statistics, of_errors = full.robust()
             notes += of_errors

@@ -58,7 +58,7 @@ def select(
         executor: Run the search on this `concurrent.futures.Executor`, not on threads.
         progress: Whether long runs report on standard error.
         options: The fields of `Model`, `Space` and `Settings` in `pb.options`, such as `keep`,
-            `weights`, `method` and `seed`.
+            `weights`, `absorb`, `cluster`, `errors`, `missing`, `method` and `seed`.
     """
     space, settings = picked(Space, options), picked(Settings, options)
     job = Job(settings, Workers(settings.threads, executor), progress)
@@ -67,7 +67,8 @@ def select(
     design = build_design(formula, data, family, **options)
     kept = find_terms(design.terms, () if space.keep is None else space.keep)
     with announce_compilation(progress):
-        analysis = Analysis.of(design, model, chosen, over_models, kept, space.heredity, settings)
+        parts = design, model, chosen, over_models, kept, space.heredity
+        analysis = Analysis.of(*parts, settings, progress)
         if (path := settings.checkpoint) is not None:
             job = replace(job, checkpoint=Checkpoint(path, analysis.fingerprint(settings)))
         fit = Fit(analysis, analysis.search(job), job)

@@ -20,7 +20,7 @@ def test_every_study_leaves_its_figures_and_tables(folder):
         *(f"consistency-table-{table}" for table in (1, 2, 3)),
         *("volume", "normal-probability", "normal-evidence"),
         *("glm-logistic", "glm-poisson", "glm-refusals"),
-        *("default", "coverage"),
+        *("default", "coverage", "rows"),
     }
     assert all(Image.open(path).width > 800 for path in folder.glob("*.png"))
     rows = {name: len(pd.read_csv(folder / f"{name}-summary.csv")) for name in runner.STUDIES}

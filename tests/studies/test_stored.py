@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from studies import consistency, default, glm, normal, runner, volume
+from studies import consistency, default, glm, normal, rows, runner, volume
 
 STORED = Path(__file__).parents[2] / "docs" / "figures" / "studies"
 
@@ -21,6 +21,10 @@ TASKS = [
     ("default", default.Task("20 levels of 5, SD 0.7", 11)),
     ("default", default.Task("6 x 6 x 6, a:b at SD 3, a:c at 0.6", 0)),
     ("default", default.Task("Overdispersed counts: 20 levels of 10", 3)),
+    ("rows", rows.Task("30 groups of 10, ICC 0.5", 2)),
+    ("rows", rows.Task("Serial panel of 30", 4)),
+    ("rows", rows.Task("One outlying row", 6)),
+    ("rows", rows.Task("8% of each term missing", 0)),
 ]
 
 

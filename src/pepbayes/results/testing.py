@@ -49,7 +49,7 @@ def with_intercept(
 ) -> TwoSided:
     """As a selection between two models."""
     joined = _with_one_free_term(design, kept)
-    analysis = Analysis.of(joined, model, prior, Uniform(), kept, False, job.settings)
+    analysis = Analysis.of(joined, model, prior, Uniform(), kept, False, job.settings, job.progress)
     if not analysis.space.n_free:
         raise DataError(
             f"{joined.terms[-1].name} is not estimable: within the strata it adds nothing to the "

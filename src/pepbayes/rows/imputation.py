@@ -22,6 +22,7 @@ import numpy as np
 
 from pepbayes.core.arrays import Bools, Floats
 from pepbayes.core.montecarlo import BATCHES
+from pepbayes.core.progress import Progress
 from pepbayes.core.rank import independent_columns, triangular_factor
 from pepbayes.design import Design
 from pepbayes.errors import DataError, listing
@@ -149,6 +150,7 @@ class Imputer:
         fit: Callable[[Round], Fits],
         imputations: int | None,
         random: np.random.Generator,
+        shown: bool,
         seconds_per_fit: float = 0.0,
     ) -> Pooled:
         """Run `BATCHES` chains, as many at once as memory allows."""
@@ -159,14 +161,16 @@ class Imputer:
         theta = np.empty((BATCHES, kept, model.rank))
         within, variance = np.zeros((BATCHES, model.rank, model.rank)), np.zeros(BATCHES)
         step = max(1, _CELLS_AT_ONCE // max(cells, 1))
-        for chains in np.split(np.arange(BATCHES), range(step, BATCHES, step)):
-            for t, state in enumerate(islice(self._warm(len(chains), random), kept)):
-                fits = fit(state)
-                half = np.linalg.solve(fits.root.mT, model.root.T)
-                theta[chains, t] = fits.estimate @ model.root.T
-                within[chains] += half.mT @ half / kept
-                variance[chains] += fits.variance / kept
-            self._check_pivots(state.factor)
+        with Progress("Imputing", shown) as progress:
+            for chains in np.split(np.arange(BATCHES), range(step, BATCHES, step)):
+                for t, state in enumerate(islice(self._warm(len(chains), random), kept)):
+                    fits = fit(state)
+                    half = np.linalg.solve(fits.root.mT, model.root.T)
+                    theta[chains, t] = fits.estimate @ model.root.T
+                    within[chains] += half.mT @ half / kept
+                    variance[chains] += fits.variance / kept
+                    progress.update((chains[0] + len(chains) * (t + 1) / kept) / BATCHES)
+                self._check_pivots(state.factor)
 
         def rubin(chains: Bools) -> SufficientStatistics:
             each = theta[chains].reshape(-1, model.rank)

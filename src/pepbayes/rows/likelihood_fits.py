@@ -83,7 +83,9 @@ class FullFit:
         model = FullModel.of(SufficientStatistics.of(*rows, self.space.reference_width))
         return LeastSquares(model, *rows).summary(design.encoder.structure, design.clusters, 1.0)
 
-    def pooled(self, imputer: Imputer, count: int | None, random: np.random.Generator) -> Pooled:
+    def pooled(
+        self, imputer: Imputer, count: int | None, random: np.random.Generator, shown: bool
+    ) -> Pooled:
         """Over `count` imputations."""
         family, k, q = self.design.family, imputer.model.rank, self.design.family.n_nuisance
         response = self.design.response[np.arange(len(self.design.x))]
@@ -108,7 +110,7 @@ class FullFit:
             estimates, roots = map(np.array, zip(*map(fit_one, state.values), strict=True))
             return Fits(estimates, roots, np.ones(len(roots)))
 
-        return imputer.pooled(fit, count, random, 6 * seconds_per_fit(len(size), k))
+        return imputer.pooled(fit, count, random, shown, 6 * seconds_per_fit(len(size), k))
 
 
 def imputer_of(design: Design, space: ModelSpace) -> Imputer:
