@@ -30,7 +30,7 @@ def test_effects_in_each_form(run, fit):
         assert list(zip(table.method, table.comparison, strict=True)) == list(expected.index)
         assert table["upper"].tolist() == pytest.approx(expected["upper"].tolist())
     assert "mean_error" not in as_csv
-    text = run(*asked, "--errors", "-o", "table.csv", "--plot", "forest.svg").out
+    text = run(*asked, "--mc-errors", "-o", "table.csv", "--plot", "forest.svg").out
     assert text.startswith("Ratio of the mean of words, by delay. Averaged over 120 cases.")
     assert f"{expected['median'].iloc[1]:.3f} (" in text
     assert "mean_error" in Path("table.csv").read_text()

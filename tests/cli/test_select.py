@@ -77,7 +77,7 @@ def test_coefficients_in_each_form(run, growth):
     text = run(*asked).out
     assert "90% interval" in text
     assert f"{expected.loc['EquipInv', 'mean']:.3f}" in text
-    whole = run(*asked, "--format", "csv", "--errors", "--if-included").out.splitlines()[0]
+    whole = run(*asked, "--format", "csv", "--mc-errors", "--if-included").out.splitlines()[0]
     assert len(as_csv.columns) == 6
     assert set(expected) < set(whole.split(",")) == {"column", *as_json}
 

@@ -77,7 +77,7 @@ def _items(given: list[str] | None, whole: Collection[object]) -> list[str] | No
 @Parameter(name="*", group=OUTPUT)
 @dataclass(frozen=True)
 class Outputs:
-    errors: bool = False
+    mc_errors: bool = False
     """Also give the Monte Carlo errors."""
 
     plot: Path | None = None
@@ -168,13 +168,13 @@ def _put_out(
     from pepbayes.results.effects import ERRORS
     from pepbayes.results.selection import json_ready
 
-    plain = table if outputs.errors else table.drop(columns=ERRORS)
+    plain = table if outputs.mc_errors else table.drop(columns=ERRORS)
     if outputs.json:
         show_json(json_ready(table.attrs | {"rows": table.reset_index().to_dict("records")}))
     elif outputs.format:
         tables.show_table(plain, outputs.format, table.attrs["notes"])
     else:
-        show(tables.effects_text(table, outputs.errors))
+        show(tables.effects_text(table, outputs.mc_errors))
     if outputs.output:
         pb.export_table(plain, outputs.output)
     if outputs.plot:

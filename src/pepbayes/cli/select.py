@@ -37,7 +37,7 @@ class Results:
     if_included: bool = False
     """Add to the coefficients their values in the models that hold them."""
 
-    errors: bool = False
+    mc_errors: bool = False
     """Add to the coefficients their Monte Carlo errors."""
 
     terms: int = 50
@@ -81,7 +81,7 @@ class Results:
     def table(self, fit: "Fit") -> "pd.DataFrame":
         """The coefficients, as asked for."""
         return fit.coefficient_table(
-            self.level, center=self.center, if_included=self.if_included, errors=self.errors
+            self.level, center=self.center, if_included=self.if_included, errors=self.mc_errors
         )
 
     def check(self) -> None:
@@ -93,10 +93,10 @@ class Results:
             raise OptionError("--save-rows needs --save.")
         if self.exposure and not self.report:
             raise OptionError("--exposure needs --report.")
-        if (self.errors or self.if_included) and not (
+        if (self.mc_errors or self.if_included) and not (
             self.coefficients or self.export_coefficients
         ):
-            raise OptionError("--errors and --if-included need --coefficients or their export.")
+            raise OptionError("--mc-errors and --if-included need --coefficients or their export.")
         check_number("--level", self.level, below=1)
         check_count("--terms", self.terms)
         check_count("--models", self.models, most=MOST_MODELS)
@@ -170,7 +170,7 @@ def _show_rest(fit: "Fit", results: Results) -> None:
     if results.json:
         result = fit.to_dict(results.models)
         if results.coefficients:
-            table = replace(results, if_included=True, errors=True).table(fit)
+            table = replace(results, if_included=True, mc_errors=True).table(fit)
             result |= {"level": results.level, "coefficients": tables.by_row(table)}
         show_json(result)
     elif results.format:
