@@ -58,7 +58,7 @@ def advice(table: Table, required: Sequence[str], predictors: Sequence[str], kep
     gain = (missing[worst] & alone).sum()
     return (
         f" With missing='impute' (--incomplete impute), {len(usable) - kept:,} of them would stay"
-        + (f"; without {worst}, {gain:,} would." if gain else ".")
+        + (f"; without {worst}, {gain:,} would." if 4 * gain >= len(usable) - kept else ".")
     )
 
 
