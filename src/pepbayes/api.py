@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -10,7 +10,6 @@ from typing import Any
 
 import pandas as pd
 
-from pepbayes import families
 from pepbayes import priors as coefficient_priors
 from pepbayes.analysis import Analysis
 from pepbayes.core.checks import accepts, picked
@@ -19,7 +18,6 @@ from pepbayes.core.progress import announce_compilation
 from pepbayes.design import build_design, nested_design
 from pepbayes.design.nested import has_intercepts, uncentred_design
 from pepbayes.errors import OptionError, listing
-from pepbayes.formula.parsing import Formula
 from pepbayes.io.table import Table
 from pepbayes.options import Coefficients, Hypothesis, Model, Seed, Settings, Space
 from pepbayes.priors import Prior
@@ -134,27 +132,31 @@ def compare_priors(
         priors: Two or more; by default `staged-pep`, then a spread of those that the family has.
         options: Passed on to `select`.
     """
-    usual = (Coefficients.prior, *families.resolve(family).compared_priors)
-    if Formula.parse(formula).group:
-        usual = tuple(name for name in usual if has_prior(coefficient_priors.resolve(name)))
-    given = usual if priors is None else priors
-    resolved = map(coefficient_priors.resolve, [given] if isinstance(given, str | Prior) else given)
-    chosen = {coefficient_priors.describe(prior): prior for prior in resolved}
-    if len(chosen) < 2:
-        raise OptionError("Give a list of at least two different priors to compare.")
     if refused := {"prior", "checkpoint"} & set(options):
         raise OptionError(f"{refused.pop()} applies to one fit, not to a comparison of priors.")
     inclusion, errors, notes = {}, {}, {}
-    for name, prior in chosen.items():
-        fit = select(formula, data, family, prior, **options)
-        inclusion[name], errors[name], notes[name] = (
-            fit.inclusion,
-            fit.inclusion_error.to_dict(),
-            fit.notes,
-        )
+    for fit in _fits(partial(select, formula, data, family, **options), priors):
+        inclusion[fit.prior], errors[fit.prior] = fit.inclusion, fit.inclusion_error.to_dict()
+        notes[fit.prior] = fit.notes
     table = pd.DataFrame(inclusion)
     table["verdict_changes"] = (table > 0.5).nunique(axis=1) > 1
     common = [note for note in fit.notes if all(note in others for others in notes.values())]
     own = [f"{name}: {note}" for name in notes for note in notes[name] if note not in common]
     table.attrs = {"errors": errors, "notes": common + own, "n": fit.n}
     return table
+
+
+def _fits(under: Callable[[Prior], Fit], given: Sequence[str | Prior] | None) -> Iterator[Fit]:
+    """A fit under each prior. Which the family has can depend on its link, offset and groups."""
+    if given is None:
+        yield (first := under(_prior(None)))
+        analysis = first.analysis
+        usual = map(_prior, analysis.family.compared_priors)
+        grouped = analysis.encoder.structure.random_intercept
+        yield from (under(prior) for prior in usual if not grouped or has_prior(prior))
+        return
+    resolved = map(coefficient_priors.resolve, [given] if isinstance(given, str | Prior) else given)
+    chosen = {coefficient_priors.describe(prior): prior for prior in resolved}
+    if len(chosen) < 2:
+        raise OptionError("Give a list of at least two different priors to compare.")
+    yield from map(under, chosen.values())

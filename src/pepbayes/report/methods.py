@@ -5,6 +5,7 @@ from __future__ import annotations
 import platform
 from importlib.metadata import version
 
+from pepbayes import __version__
 from pepbayes.families.base import Family
 from pepbayes.priors import StagedPEP
 from pepbayes.report.findings import count
@@ -64,7 +65,7 @@ def _paragraphs(*sentences: list[str]) -> list[str]:
     """With a last one on the software."""
     libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
     python = platform.python_version()
-    software = f"Written by pepbayes {version('pepbayes')} (Python {python}, {libraries})."
+    software = f"Written by pepbayes {__version__} (Python {python}, {libraries})."
     return [*(" ".join(filter(None, each)) for each in sentences), software]
 
 
