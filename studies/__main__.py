@@ -20,7 +20,15 @@ AtLeast1 = Annotated[int, cyclopts.Parameter(validator=cyclopts.validators.Numbe
 @app.default
 def main(
     *names: Literal[
-        "consistency", "volume", "normal", "glm", "default", "coverage", "families", "rugged"
+        "consistency",
+        "volume",
+        "normal",
+        "glm",
+        "default",
+        "coverage",
+        "families",
+        "rows",
+        "rugged",
     ],
     out: Path | None = None,
     tiny: bool = False,
@@ -28,7 +36,7 @@ def main(
     workers: AtLeast1 = CORES,
     seed: AtLeast0 = 0,
 ) -> None:
-    """Rerun the studies of the two source texts, and those of the default prior.
+    """Rerun the studies of the two source texts, and those of our own methods.
 
     Args:
         names: The studies to run; by default all.

@@ -27,6 +27,7 @@ else:  # the commands read these types, and have only text
     Terms, File = list[str], Path
 
 Method = Literal["auto", "enumerate", "mcmc"]
+Missing = Literal["drop", "impute"]
 
 MOST_MODELS, MOST_DRAWS, MOST_CHAINS, MOST_ITERATIONS = 2**24, 10**7, 1024, 10**18
 
@@ -59,7 +60,32 @@ class Model:
     sample_size: float | Literal["rows"] | None = None
     """N in the prior, outside linear models: a number or rows; by default the trials or events."""
 
+    absorb: str | None = None
+    """A column of groups, each with a fixed effect that is not shown. For linear models."""
+
+    cluster: str | None = None
+    """A column of clusters, within which rows may depend on each other in any way."""
+
+    errors: Literal["classical", "robust"] = "classical"
+    """robust allows for unequal variances and outlying rows."""
+
+    missing: Missing = "drop"
+    """What becomes of rows that lack a predictor: drop them, or impute what they lack."""
+
+    imputations: int | None = None
+    """How many to pool; by default 1,600, and fewer in large data."""
+
     def __post_init__(self) -> None:
+        check_choice("errors", self.errors, ("classical", "robust"))
+        check_choice("missing", self.missing, ("drop", "impute"))
+        if self.imputations is not None:
+            check_count("imputations", self.imputations, least=32, most=10**7)
+            if self.missing != "impute":
+                raise OptionError("imputations needs missing='impute' (--incomplete impute).")
+        for name in ("absorb", "cluster"):
+            column = getattr(self, name)
+            if column is not None and not (isinstance(column, str) and column):
+                raise OptionError(f"{name} must be the name of one column.")
         if self.dispersion is not None and self.dispersion != 0:
             check_number("dispersion", self.dispersion, above=1e-12)
         if isinstance(self.sample_size, str):

@@ -36,7 +36,7 @@ def test_terms(frame, formula, terms):
         ("y ~ a - 1", "intercept"),
         ("y ~ -1 + a", "intercept"),
         ("y ~ 0 + a", "intercept"),
-        ("y ~ a + (1 | g)", r"'\|'"),
+        ("y ~ a + (a | g)", r"'\|'"),
         ("y ~ lag(a)", "lag"),
         ("y ~ a:offset(b)", "offset"),
         ("y ~ a * (k + offset(b))", "offset"),

@@ -69,6 +69,16 @@ def test_a_column_may_hold_the_exposure_or_the_trials():
     pd.testing.assert_series_equal(grouped.inclusion, expected.inclusion)
 
 
+@pytest.mark.parametrize("options", [{"absorb": "g"}, {"cluster": "g"}, {"errors": "robust"}])
+def test_row_options(options):
+    data = FRAME.assign(g=np.arange(90) // 3)
+    fit, expected = (
+        pb.select_matrix(data, Y, **options),
+        pb.select("y ~ .", data.assign(y=Y), **options),
+    )
+    pd.testing.assert_frame_equal(fit.predict(data.to_numpy()), expected.predict(data))
+
+
 @pytest.mark.parametrize("shape", [(400_000, 20), (400, 60_000)])
 def test_the_matrix_never_becomes_doubles_whole(shape):
     x = np.random.default_rng(1).integers(0, 3, shape, np.int8)

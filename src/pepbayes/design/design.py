@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
-from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.design.encoder import Encoder
 from pepbayes.families.base import Family, Response
 from pepbayes.io.table import Column
@@ -14,7 +15,7 @@ from pepbayes.space.terms import Term
 
 @dataclass(frozen=True)
 class Design:
-    """The complete rows of the data as arrays. Every model is fitted to these same rows."""
+    """The usable rows of the data as arrays. Every model is fitted to these same rows."""
 
     family: Family
     # (n, columns), column-major, on the data's own scale, without the intercept; or a `Matrix`
@@ -28,3 +29,10 @@ class Design:
     notes: tuple[str, ...]  # what the user should know: dropped rows, the event's label
     codes: Mapping[str, Ints] = field(default_factory=dict)  # each factor's level in each row
     inputs: Mapping[str, Column] | None = None  # the variables that are not columns of x
+    clusters: Ints | None = None  # each row's
+    missing: Mapping[str, Bools] = field(default_factory=dict)  # by variable: the rows that lack it
+
+    @property
+    def complete(self) -> Bools:
+        """Whether each row is as observed, with no imputed value in x."""
+        return ~np.any([np.zeros(len(self.x), np.bool_), *self.missing.values()], axis=0)

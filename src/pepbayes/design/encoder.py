@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 
 from pepbayes.core.arrays import Bools, Floats
 from pepbayes.design.response import ResponseEncoder, complete_rows, unexposed
+from pepbayes.design.structure import RowStructure
 from pepbayes.errors import DataError, listing, suggestion
 from pepbayes.families.base import Response
 from pepbayes.formula.blocks import Block, fill_blocks
@@ -37,12 +38,17 @@ class Encoder:
     formula: str
     response: ResponseEncoder
     blocks: Sequence[Block]
+    structure: RowStructure = field(default_factory=RowStructure)
 
     @property
     def variables(self) -> list[str]:
         """The data columns that the predictors and the offset need."""
         factors = (factor for block in self.blocks for factor in block.factors)
-        return _variables([*factors, *self.response.for_predictions])
+        return self._and_group(_variables([*factors, *self.response.for_predictions]))
+
+    def _and_group(self, names: list[str]) -> list[str]:
+        group = self.structure.group
+        return names if group is None or group in names else [*names, group]
 
     def term_names(self, given: Any) -> Any:
         """The names of the terms that an option such as `keep` gives."""
@@ -71,7 +77,8 @@ class Encoder:
         table = Table(new)
         blocks = self.blocks if terms is None else [self.blocks[at] for at in terms]
         needed = [*(factor for block in blocks for factor in block.factors), *left.for_predictions]
-        rows = _complete_rows(table, _variables([*needed, *(*left.parts, *left.strata) * response]))
+        needed += (*left.parts, *left.strata) * response
+        rows = _complete_rows(table, self._and_group(_variables(needed)))
         if family.has_exposure and (empty := unexposed(left.offsets, rows)).any():
             if response:  # events without exposure stay, to be refused
                 empty &= family.read(left.parts, rows).y == 0
@@ -82,6 +89,8 @@ class Encoder:
         given = {"offset": left.offset(rows, {}), "start": seen.start, "stop": seen.stop}
         if response or any(factor.levels for factor in left.strata):
             given["stratum"] = left.stratum(rows)
+        if self.structure.group:
+            given["stratum"] = self.structure.groups_of(rows).astype(float)
         known = {name: _spread(values, rows, 0.0) for name, values in given.items()}
         for name, values in (("weights", self._weights(table)), ("trials", self._trials(table))):
             known[name] = _spread(values[rows.positions], rows, 1.0)

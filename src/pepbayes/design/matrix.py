@@ -22,6 +22,7 @@ from pepbayes.families.base import Family
 from pepbayes.formula.blocks import Block
 from pepbayes.formula.expressions import Expression
 from pepbayes.formula.factors import Factor
+from pepbayes.formula.limits import check_design_size
 from pepbayes.formula.parsing import variables_of
 from pepbayes.space.terms import Columns
 
@@ -182,7 +183,7 @@ class MatrixEncoder(Encoder):
         else:
             return super().encode(new, response=response, terms=terms, rate=rate)
         rows = self.without_terms.encode(rest, response=response, rate=rate)
-        return replace(rows, x=found.rows())
+        return replace(rows, x=np.asarray(found.rows()) if self.structure.names else found.rows())
 
     def to_dict(self) -> dict[str, Any]:
         given = None if self.given == self.names else list(self.given)
@@ -199,7 +200,11 @@ def with_matrix(design: Design, x: Named, given: tuple[str, ...] | None = None) 
     """A design without terms, with a term for each column of x."""
     encoder = MatrixEncoder.of(design.encoder, x.names, given or x.names)
     terms = Columns(x.names)
-    return replace(design, x=x.rows(design.rows), terms=terms, columns=x.names, encoder=encoder)
+    values = x.rows(design.rows)
+    if encoder.structure.names:  # groups and robust errors work on all the columns at once
+        check_design_size(*values.shape)
+        values = np.asarray(values)
+    return replace(design, x=values, terms=terms, columns=x.names, encoder=encoder)
 
 
 def response_table(

@@ -12,6 +12,7 @@ from pepbayes.design.encoder import Encoder
 from pepbayes.design.matrix import MatrixEncoder
 from pepbayes.design.migration import from_version_1
 from pepbayes.design.response import ResponseEncoder
+from pepbayes.design.structure import RowStructure
 from pepbayes.errors import DataError
 from pepbayes.formula.blocks import Block
 from pepbayes.formula.expressions import Expression
@@ -20,6 +21,10 @@ from pepbayes.formula.transforms import STATE_KEYS, STATE_LISTS, State
 from pepbayes.io.table import Level
 
 VERSION = 2
+_STRUCTURE: dict[str, Any] = {
+    **dict.fromkeys(["absorb", "random_intercept", "cluster"], str | None),
+    **dict.fromkeys(["robust", "impute"], bool),
+}
 
 
 def encoder_to_dict(encoder: Encoder) -> dict[str, Any]:
@@ -38,6 +43,7 @@ def encoder_to_dict(encoder: Encoder) -> dict[str, Any]:
         "array_weights": response.array_weights,
         "array_offset": response.array_offset,
         **({"frequencies": response.frequencies} if response.frequencies else {}),
+        **({"rows": _save_structure(encoder.structure)} if encoder.structure.names else {}),
     }
 
 
@@ -68,6 +74,7 @@ def encoder_from_dict(saved: Any) -> Encoder:
                 name, family, parts, offsets, weights, *arrays, strata, cases
             ),
             "blocks": tuple(map(_load_block, _typed(saved["terms"], list))),
+            "structure": _load_structure(saved["rows"]) if "rows" in saved else RowStructure(),
         }
         if "matrix" not in saved:
             return Encoder(**fields)
@@ -83,6 +90,16 @@ def encoder_from_dict(saved: Any) -> Encoder:
 def _names(saved: Any) -> tuple[str, ...]:
     _require(set(map(type, _typed(saved, list))) <= {str}, "a name is not text")
     return tuple(saved)
+
+
+def _save_structure(structure: RowStructure) -> dict[str, Any]:
+    return {key: getattr(structure, key) for key in _STRUCTURE} | {"levels": list(structure.levels)}
+
+
+def _load_structure(saved: Any) -> RowStructure:
+    given = {key: _typed(_typed(saved, dict)[key], kind) for key, kind in _STRUCTURE.items()}
+    levels = [_typed(level, Level) for level in _typed(saved["levels"], list)]
+    return RowStructure(**given, levels=levels or ())
 
 
 def _save_factor(factor: Factor) -> dict[str, Any]:

@@ -23,6 +23,7 @@ class PartialFamily(Family):
 
     instead_of_weights = "frequencies for rows that stand for several cases"
     has_intercept, has_strata, has_event, least_g = False, True, True, 5.0
+    has_row_scores = False
 
     def working_response(self, response: Response) -> Floats:
         """Martingale residuals of the null model."""
@@ -63,6 +64,7 @@ class ConditionalLogistic(PartialFamily):
         "independent matched sets, and within each log odds that are linear in the columns"
     )
     extremes, relative = "cases", True
+    imputable = False
 
     def fit_response(self, formula: Formula, event: Any, rows: Rows) -> tuple[Factor, ...]:
         self.check_form(formula, None)

@@ -38,6 +38,9 @@ class Gaussian(Family):
             f"{option('family', meant)}."
         )
 
+    def imputation_columns(self, response: Response) -> list[Floats]:
+        return [response.y - response.offset]
+
     def rate(self, eta: Floats, response: Response) -> Floats:
         return eta + response.offset
 

@@ -49,6 +49,7 @@ class Ordinal(Family):
     )
     instead_of_weights = "frequencies for rows that stand for several cases"
     has_intercept, outcome_name = False, "class"
+    has_row_scores = imputable = False
 
     def fit_response(self, formula: Formula, event: Any, rows: Rows) -> tuple[Factor, ...]:
         self.check_form(formula, event)

@@ -10,6 +10,7 @@ from pepbayes.errors import FormulaError
 from pepbayes.formula import algebra, syntax
 from pepbayes.formula.algebra import Operand
 from pepbayes.formula.expressions import Expression, Product, term_name
+from pepbayes.formula.random_intercept import ONLY_INTERCEPTS, split_random_intercept
 from pepbayes.formula.syntax import Node
 
 __all__ = ["Formula", "Product", "formula_columns", "term_name", "variables_of"]
@@ -27,6 +28,7 @@ class Formula:
     strata: tuple[Expression, ...]
     tree: Node = field(compare=False, repr=False)  # the right-hand side
     operands: dict[int, Operand] = field(compare=False, repr=False)  # by position in the text
+    group: str | None = None  # the column in a random intercept, (1 | group)
 
     @staticmethod
     def parse(text: str) -> Formula:
@@ -34,19 +36,23 @@ class Formula:
             raise FormulaError(
                 f"The formula must be text such as 'y ~ .', not {type(text).__name__}."
             )
-        left, right = _sides(text)
+        fixed, group = split_random_intercept(text)
+        left, right = _sides(fixed)
         response = _response(left, text)
         form = left.symbol if len(response) > 1 else None
         name = _source(left, text) if form else response[0].name
         leaves = list(_leaves(right))
         removed = _intercept_removals(right)
         operands = {leaf.start: removed.get(leaf.start) or _operand(leaf, text) for leaf in leaves}
+        if removed and group:
+            raise FormulaError(f"(1 | {group}) is not supported in a model without an intercept.")
         if removed and "1" in operands.values():
             raise FormulaError(f"{text!r} both has an intercept and removes it.")
         offsets = [_offset(leaf, text) for leaf in leaves if _calls("offset", leaf)]
         parts = (part for leaf in leaves if _calls("strata", leaf) for part in leaf.parts)
         strata = dict.fromkeys(Expression.parse(_source(part, text)) for part in parts)
-        return Formula(text, name, form, response, tuple(offsets), tuple(strata), right, operands)
+        beside = tuple(offsets), tuple(strata)
+        return Formula(text, name, form, response, *beside, right, operands, group)
 
     @property
     def tokens(self) -> tuple[Operand, ...]:
@@ -61,7 +67,8 @@ class Formula:
     def columns(self) -> list[str]:
         """The columns that the formula names, in order."""
         named = (token for token in self.tokens if isinstance(token, Expression))
-        return variables_of([*self.response, *named, *self.offsets, *self.strata])
+        group = [Expression.of_column(self.group)] if self.group else []
+        return variables_of([*self.response, *named, *self.offsets, *self.strata, *group])
 
     def terms(self, dot: Sequence[str]) -> list[Product]:
         """The terms, lower orders first, with `.` standing for the columns `dot`."""
@@ -158,7 +165,7 @@ def _leaves(tree: Node) -> Iterator[Node]:
         if node.kind not in ("infix", "prefix", "brackets"):
             yield node
         elif node.symbol == "|":
-            raise FormulaError("'|' (random effects, or a formula in parts) is not supported.")
+            raise FormulaError(ONLY_INTERCEPTS)
         elif node.symbol not in ("(", *algebra.OPERATORS):
             raise _unsupported(node.symbol)
         elif node.symbol in algebra.POWERS:

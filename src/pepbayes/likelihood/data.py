@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.rank import less_first_rows
 from pepbayes.design.design import Design
 from pepbayes.errors import DataError
 from pepbayes.families.base import Family, Response
@@ -111,7 +112,8 @@ def standardise(design: Design, space: ModelSpace) -> Standardised:
     working = family.working_response(response)
     statistics = overall = SufficientStatistics.of(x.T, working, w, slopes, k0)
     if (group := family.compared_within(response)) is not None:
-        statistics = SufficientStatistics.of(_within(x, group).T, working, w, slopes, k0)
+        within = less_first_rows(x, group) * (group >= 0)
+        statistics = SufficientStatistics.of(within.T, working, w, slopes, k0)
     centre, scale = _rescale(x, w / w.sum(), outlying, median)
     own = np.append(np.zeros(family.n_nuisance, np.int64), slopes)  # the ones, once for each
     units = Units(np.append(0, 1 + order)[own], centre[own], scale[own], shift, row)
@@ -136,12 +138,6 @@ def _pooled(response: Response, row: Ints, shift: float) -> Response:
     offset = np.empty(len(y))
     offset[row] = response.offset - shift
     return Response.of(y, trials=trials, offset=offset)
-
-
-def _within(x: Floats, group: Ints) -> Floats:
-    """Each row less the first of its group, which leaves exact zeros where a column is constant."""
-    _, first, member = np.unique(group, return_index=True, return_inverse=True)
-    return (x - x[:, first[member]]) * (group >= 0)
 
 
 def _rescale(x: Floats, share: Floats, outlying: Ints, median: Floats) -> tuple[Floats, Floats]:

@@ -38,9 +38,12 @@ def outside_span(relations: sparse.csr_array, x: Floats, columns: Sequence[int] 
 
 
 def find(
-    statistics: SufficientStatistics, space: ModelSpace, n: int, in_strata: bool = False
+    statistics: SufficientStatistics, space: ModelSpace, n: int, within: str | None = None
 ) -> Dependencies:
-    """From the statistics of `space.columns`, in a space without aliasing, for n rows."""
+    """From the statistics of `space.columns`, in a space without aliasing, for n rows.
+
+    `within` names any groups, such as strata, whose means were taken from the rows.
+    """
     terms, p = space.terms, len(space.columns)
     if statistics.full_rank:
         return Dependencies(Aliasing(), sparse.csr_array((0, 1 + p)), [])
@@ -79,7 +82,7 @@ def find(
     by_rank = any(width[j] > 1 or j in parents for j in tangled if j not in kept)
     spare = sum(map(len, remaining.values())) * by_rank
     aliasing = Aliasing(tuple(sorted(map(int, dropped))), tuple(ranks), spare, by_rank)
-    notes = _notes(space, involved, dropped, width, " within each stratum" * in_strata)
+    notes = _notes(space, involved, dropped, width, within)
     return Dependencies(aliasing, sparse.csr_array(rows), notes)
 
 
@@ -113,7 +116,7 @@ def _notes(
     involved: dict[tuple[int, ...], list[int]],
     dropped: set[int],
     width: list[int],
-    where: str,
+    within: str | None,
 ) -> list[str]:
     """`involved` has the dependent columns by their term, followed by the terms that they need."""
     terms, sets = space.terms, []
@@ -132,11 +135,12 @@ def _notes(
     for j, (needs, own) in by_term.items():
         name, rest = terms[j].name, listing([terms[i].name for i in sorted(needs)])
         if dropped.issuperset(terms[j].columns):
-            cause = f"it lies within the span of {rest}" if rest else f"it is constant{where}"
+            cause = f"it lies within the span of {rest}" if rest else "it is constant"
+            cause += f"{',' * bool(rest)} within each {within}" * bool(within)
             notes.insert(0, f"{name} is not estimable: {cause}.")
             continue
         covers = len(needs) == 1 and len(own) == len(terms[min(needs)].columns) < width[j]
-        overlap = f"covers {rest}" if covers else f"overlaps {rest or 'the intercept'}"
+        overlap = f"covers {rest}" if covers else f"overlaps {rest or within or 'the intercept'}"
         notes.append(
             f"{name} {overlap}, so models are scored by their rank. Where both are in, the "
             f"coefficients depend on a choice: {name} has 0 for {len(own):,} of its "

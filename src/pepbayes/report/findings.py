@@ -74,11 +74,19 @@ def findings(fit: Fit, directions: list[Finding], comparison: pd.DataFrame | Non
     found = _by_support(fit)
     if fit.kept:
         found.append(Finding("Kept in every model", "by choice, and so not tested:", fit.kept))
+    structure = fit.analysis.encoder.structure
     if fit.not_estimable:
+        cause = f"the {structure.absorb} or other terms" if structure.absorb else "other terms"
         found.append(
-            Finding("Not estimable", "because other terms determine them:", fit.not_estimable)
+            Finding("Not estimable", f"because {cause} determine them:", fit.not_estimable)
         )
     found += directions
+    if (share := fit.intraclass_correlation) is not None:
+        text = (
+            f"Differences from one {structure.group} to another make up about {share:.0%} of what "
+            "the terms leave unexplained (the intraclass correlation). The results allow for them."
+        )
+        found.append(Finding("Rows come in groups.", text))
     best = fit.model_posterior.prob[0]
     lead = "One model stands out." if best > 0.5 else "No single model stands out."
     text = (

@@ -12,6 +12,7 @@ import pandas as pd
 
 from pepbayes import families, priors
 from pepbayes.core.checks import check_number
+from pepbayes.design.structure import RowStructure
 from pepbayes.errors import DataError
 from pepbayes.families.base import Family
 from pepbayes.linear.bayes_factor import uses_training_rows
@@ -41,7 +42,8 @@ class NestedTest:
         link: Of a binomial model; otherwise None.
         log_bf_error: The numerical error of `log_bf`; 0 when exact.
         full_columns: Columns of the full model, with the intercept; `reduced_columns` likewise.
-        rss_ratio: RSS(full) / RSS(reduced), in a linear model.
+        rss_ratio: RSS(full) / RSS(reduced), in a linear model with classical errors, no random
+            intercept and no imputation.
         detectable_effect: In a linear model, `detectable_partial_r2` as R^2 / (1 - R^2), which is
             the `effect` of `pb.theory`; infinite if no effect is detectable.
         dispersion: alpha, for counts or grouped trials; otherwise 0.
@@ -70,6 +72,7 @@ class NestedTest:
     added: list[str]
     link: str | None
     prior_title: str = field(compare=False)
+    structure: RowStructure = field(compare=False)
     _posterior: Added = field(compare=False)
 
     @staticmethod
@@ -109,6 +112,7 @@ class NestedTest:
             added,
             found.family.link,
             prior.title,
+            found.structure,
             found.added,
         )
 

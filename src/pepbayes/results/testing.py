@@ -13,6 +13,7 @@ from pepbayes.analysis import Analysis
 from pepbayes.core.rank import triangular_factor
 from pepbayes.design import Design
 from pepbayes.design.nested import Uncentred
+from pepbayes.design.structure import RowStructure
 from pepbayes.errors import DataError, OptionError
 from pepbayes.families.base import Family
 from pepbayes.linear.bayes_factor import BayesFactor, log_bayes_factor, uses_training_rows
@@ -22,7 +23,6 @@ from pepbayes.options import Model
 from pepbayes.priors import PEP, Prior, StagedPEP
 from pepbayes.priors.staged import Stage
 from pepbayes.results.added import Added, Drawn
-from pepbayes.search.driver import search
 from pepbayes.search.evidence import Job
 from pepbayes.space.model_priors import Uniform
 from pepbayes.space.terms import Term
@@ -41,6 +41,7 @@ class TwoSided(NamedTuple):
     published_log_bf: float | None
     added: Added
     notes: list[str]
+    structure: RowStructure = RowStructure()
 
 
 def with_intercept(
@@ -48,14 +49,14 @@ def with_intercept(
 ) -> TwoSided:
     """As a selection between two models."""
     joined = _with_one_free_term(design, kept)
-    analysis = Analysis.of(joined, model, prior, Uniform(), kept, False, job.settings)
+    analysis = Analysis.of(joined, model, prior, Uniform(), kept, False, job.settings, job.progress)
     if not analysis.space.n_free:
         raise DataError(
             f"{joined.terms[-1].name} is not estimable: within the strata it adds nothing to the "
             "reduced model."
         )
     evidence = analysis.evidence
-    found = search(evidence, job)
+    found = analysis.search(job)
     larger = int((found.models >= 0).any(axis=1).argmax())
     full = found.models[larger]
     exact = evidence.added_columns(full) if isinstance(evidence, LinearEvidence) else None
@@ -63,13 +64,14 @@ def with_intercept(
         analysis.family,
         analysis.n,
         analysis.sample_size,
-        analysis.space.reference_width,
+        analysis.space.reference_width + design.encoder.structure.absorbed,
         found.log_bf[larger].item(),
         found.log_bf_error[larger].item(),
         evidence.rss_ratio(full),
         evidence.published_log_bf(full),
         exact or Drawn(evidence, full, job),
         [*analysis.notes, *found.notes],
+        design.encoder.structure,
     )
 
 
