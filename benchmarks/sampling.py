@@ -1,13 +1,12 @@
-"""The sampler's efficiency on the growth data beside PEPBVS's, and its time on wide data."""
+"""The sampler's efficiency on the growth data beside PEPBVS's."""
 
 import time
 
 import numpy as np
-import pandas as pd
 
 import pepbayes as pb
 from benchmarks.growth_exact import exact_inclusion
-from benchmarks.harness import machine, peak_megabytes, r_has, run_r
+from benchmarks.harness import machine, r_has, run_r
 
 SEEDS = 20
 PEER_SEEDS = 6
@@ -45,22 +44,6 @@ def efficiency() -> None:
     print(f"ours is {theirs / ours:,.0f} times lower")
 
 
-def wide() -> None:
-    """Ten effects, of 0.4 to 1 error SDs, among 10,000 columns on 500 rows."""
-    random = np.random.default_rng(0)
-    data = pd.DataFrame(random.standard_normal((500, 10_000))).add_prefix("x")
-    planted = list(data.columns[::1000])
-    data = data.assign(y=data[planted] @ np.linspace(0.4, 1, 10) + random.standard_normal(500))
-    start = time.perf_counter()
-    fit = pb.select("y ~ .", data, prior="pep", progress=False)
-    seconds, found = time.perf_counter() - start, set(fit.median_model)
-    print(
-        f"500 x 10,000: {seconds:.1f} s, {peak_megabytes():,.0f} MB at peak; the median model has "
-        f"{len(found & set(planted))} of 10 planted terms and {len(found - set(planted))} others"
-    )
-
-
 if __name__ == "__main__":
     print(machine())
     efficiency()
-    wide()

@@ -20,7 +20,7 @@ ROWS, EFFECTS, TRAITS = 1000, 5, 30
 SUSIE = """
     x <- matrix(readBin("{path}", "{kind}", {count}, size = {size}), nrow(data)) + 0
     runs <- sapply(data, function(y) {{
-        seconds <- sum(system.time(fit <- susieR::susie(x, y))[1:2])
+        seconds <- sum(system.time(fit <- suppressMessages(susieR::susie(x, y)))[1:2])
         c(seconds, fit$pip)
     }})
     list(seconds = mean(runs[1, ]), inclusion = runs[-1, ])

@@ -6,7 +6,7 @@ column.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -72,7 +72,8 @@ def by_beam(gram: Floats) -> Ints:
     p, found = len(gram) - 1, []
     width, longest = min(_WIDEST_BEAM, _CELLS_A_STEP // p), min(_SIZE, p)
     keys = np.random.default_rng(0).integers(2**56, size=p)
-    sets, determinant = np.arange(p)[:, None], np.ones(p, np.float32)
+    sets = np.arange(p)[:, None]
+    determinant: Any = np.ones(p, np.float32)
     grown = _Growing.empty(np.tile(gram[-1], (p, 1))).plus(gram, sets[:, 0], -1)
 
     def least(values: Floats, count: int) -> tuple[Ints, Ints]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -104,7 +104,8 @@ class _Fit(NamedTuple):
         directions = np.vstack([inverse / root[:, None], np.zeros(len(own))])
         t = np.append(beta / root, 0)[:, None]
         rho = max(1 - beta @ gram[own, -1], 1e-12) + t**2
-        return _Fit(own, *(part.astype(np.float32) for part in (inverse, beta, directions, t, rho)))
+        single: Any = [part.astype(np.float32) for part in (inverse, beta, directions, t, rho)]
+        return _Fit(own, *single)
 
     def gains(self, cross: Floats, df: int) -> tuple[Floats, Floats, Floats]:
         """The last three fields of `Gains`, from other columns' cross-products."""
@@ -124,6 +125,6 @@ def gains(
     unit = reference.unit_residuals(np.column_stack([x[:, held], y]))
     fits = [_Fit.of(unit.T @ unit, held.searchsorted(model)) for model in models]
     for columns, products, _ in x.products(reference.root * unit):
-        cross = (products / length[columns]).astype(np.float32)
+        cross: Any = (products / length[columns]).astype(np.float32)
         for number, fit in enumerate(fits):
             yield Gains(columns, number, *fit.gains(cross, len(x) - len(reference.r)))
