@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pepbayes import datasets, errors, estimators, options, plot, priors, theory
-    from pepbayes.api import bayes_factor, compare_priors, select
+    from pepbayes.api import bayes_factor, compare_priors, select, select_summary
     from pepbayes.errors import PepBayesError
     from pepbayes.io.reader import read_table
     from pepbayes.linear.bayes_factor import log_bayes_factor
@@ -37,6 +37,7 @@ __all__ = [
     "priors",
     "read_table",
     "select",
+    "select_summary",
     "theory",
     "write_report",
 ]
@@ -52,6 +53,7 @@ _HOMES = {
     "log_bayes_factor": "linear.bayes_factor",
     "read_table": "io.reader",
     "select": "api",
+    "select_summary": "api",
     "write_report": "report",
 }
 

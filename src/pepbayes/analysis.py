@@ -88,7 +88,7 @@ class Analysis:
         seed: Seed,
     ) -> Analysis:
         """Check that the parts go together, and join them."""
-        n, linear = len(design.x), design.family.least_squares
+        n, linear = design.stands_for or len(design.x), design.family.least_squares
         most = (
             prior.most_columns(n)
             if linear

@@ -1,8 +1,8 @@
-"""The three analyses: select variables, test two nested models, compare priors."""
+"""The analyses: select variables, test two nested models, compare priors."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -16,7 +16,8 @@ from pepbayes.analysis import Analysis
 from pepbayes.core.checks import accepts, picked
 from pepbayes.core.parallel import Workers
 from pepbayes.core.progress import announce_compilation
-from pepbayes.design import build_design, nested_design
+from pepbayes.design import Design, build_design, nested_design
+from pepbayes.design.covariance import ByVariable, covariance_design
 from pepbayes.design.nested import has_intercepts, uncentred_design
 from pepbayes.errors import OptionError, listing
 from pepbayes.io.table import Table
@@ -58,19 +59,66 @@ def select(
         options: The fields of `Model`, `Space` and `Settings` in `pb.options`, such as `keep`,
             `weights`, `method` and `seed`.
     """
+    build = partial(build_design, formula, data, family, **options)
+    fit = _fit(build, prior, model_prior, executor, progress, options)
+    fit.read_options = Table(data).read_options
+    return fit
+
+
+@accepts(Space, Settings)
+def select_summary(
+    matrix: Any,
+    n: int,
+    response: str,
+    prior: str | Prior | None = Coefficients.prior,
+    model_prior: str | ModelPrior = Space.model_prior,
+    *,
+    means: ByVariable = None,
+    sd: ByVariable = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Fit:
+    """`select` for a linear model, from a correlation or covariance matrix in place of the rows.
+
+    Every variable but the response is a term. Without `means` the variables count as centred, and
+    with correlations but no `sd` as standardised; neither changes a model's probability.
+
+    Args:
+        matrix: A frame with the variables' names on its columns, as from `data.corr()`, and any
+            on its index or in a first column. One triangle may be empty. Covariances have the
+            divisor n - 1.
+        n: The number of rows behind it.
+        response: The response's name.
+        means: The variables' means by name, or the name of a further column that has them.
+        sd: Likewise their standard deviations, for a correlation matrix.
+        options: The fields of `Space` and `Settings` in `pb.options`.
+    """
+    build = partial(covariance_design, matrix, n, response, means, sd)
+    return _fit(build, prior, model_prior, executor, progress, options)
+
+
+def _fit(
+    build: Callable[[], Design],
+    prior: str | Prior | None,
+    model_prior: str | ModelPrior,
+    executor: Executor | None,
+    progress: bool,
+    options: dict[str, Any],
+) -> Fit:
+    """Check the options, which is quick, and then build the design and search."""
     space, settings = picked(Space, options), picked(Settings, options)
     job = Job(settings, Workers(settings.threads, executor), progress)
     chosen, over_models = _prior(prior), model_priors.resolve(model_prior)
-    model = picked(Model, options)
-    design = build_design(formula, data, family, **options)
+    model, design = picked(Model, options), build()
     kept = find_terms(design.terms, () if space.keep is None else space.keep)
     with announce_compilation(progress):
         analysis = Analysis.of(design, model, chosen, over_models, kept, space.heredity, settings)
         if (path := settings.checkpoint) is not None:
             job = replace(job, checkpoint=Checkpoint(path, analysis.fingerprint(settings)))
-        fit = Fit(analysis, search(analysis.evidence, job), job)
-    fit.read_options = Table(data).read_options
-    return fit
+        if design.stands_for:  # made-up rows must not pass for the data
+            analysis = replace(analysis, design=None)
+        return Fit(analysis, search(analysis.evidence, job), job)
 
 
 def _prior(prior: str | Prior | None) -> Prior:

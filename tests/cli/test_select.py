@@ -158,3 +158,23 @@ def test_names_stay_text(run, growth):
         run(*odd, "--\x1b[2J").refusal,
     ]
     assert "\x1b" not in "".join([text, *others])
+
+
+def test_credible_sets(run, growth):
+    growth.assign(twin=growth.GDP60 + 0.02 * (growth.index % 3)).to_csv("twins.csv", index=False)
+    command = "select", "twins.csv", "y ~ .", "--credible-sets", "--level", "0.99"
+    sets = run(*command, "--json").json["credible_sets"]
+    assert ["GDP60", "twin"] in [sorted(each["terms"]) for each in sets]
+    assert "99% credible sets" in run(*command).out
+    assert run(*command, "--format", "csv").out.startswith("terms,prob,min_correlation")
+    assert "one table" in run(*command, "--format", "csv", "--coefficients").refusal
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_select_summary(run, growth, index):
+    growth.cov().assign(mean=growth.mean()).to_csv("matrix.csv", index=index)
+    command = "select-summary", "matrix.csv", "--n", "72", "--response", "y"
+    found = run(*command, "--means", "mean", "--keep", "Age", "--json").json
+    expected = pb.select("y ~ .", growth, keep="Age").inclusion.to_dict()
+    assert found["inclusion"] == pytest.approx(expected, abs=1e-8)
+    assert "lacks one of them for mean" in run(*command).refusal

@@ -14,6 +14,7 @@ from pepbayes.errors import OptionError, listing
 
 COMMANDS: dict[str, Callable[..., None]] = {
     "select": select.select,
+    "select-summary": select.select_summary,
     "test": nested.nested_test,
     "compare": compare.compare,
     "predict": predict.predict,

@@ -1,16 +1,17 @@
-"""`pepbayes select`."""
+"""`pepbayes select` and `pepbayes select-summary`."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 import pepbayes as pb
 from pepbayes.cli import options
 from pepbayes.cli.cluster import connect
-from pepbayes.cli.options import OUTPUT, Reading
+from pepbayes.cli.options import MODEL, OUTPUT, Reading
 from pepbayes.cli.output import check_outputs, show, show_json
 from pepbayes.core.checks import check_count, check_number
 from pepbayes.errors import DataError, OptionError
@@ -29,8 +30,11 @@ class Results:
     center: Annotated[bool, Parameter(negative="--no-center")] = True
     """Centre the parts of interactions. If not, they are raw products, as in lm."""
 
+    credible_sets: bool = False
+    """Also give the sets of correlated terms of which at least one is probably in the model."""
+
     level: float = 0.95
-    """The probability of their intervals."""
+    """The probability of the intervals and the credible sets."""
 
     terms: int = 50
     """How many of the most probable terms to list."""
@@ -72,6 +76,8 @@ class Results:
         from pepbayes.cli.tables import check_endings
 
         options.check_one_format(self.json, self.format)
+        if self.format and self.coefficients and self.credible_sets:
+            raise OptionError("--format prints one table: give --coefficients or --credible-sets.")
         if self.save_rows and not self.save:
             raise OptionError("--save-rows needs --save.")
         check_number("--level", self.level, below=1)
@@ -101,18 +107,65 @@ def select(
         file: A CSV, TSV, Excel, Parquet, Stata or SPSS file, or - for standard input.
         formula: The response and all candidate terms, in quotes: "y ~ ." or "y ~ a + log(b)".
     """
+
+    def run(**shared: Any) -> "Fit":
+        table = reading.read(file, options.needed_columns(model, formula))
+        chosen = options.keywords(model, prior, space, max_size=max_size)
+        return pb.select(formula, table, **chosen, **shared)
+
+    _carry_out(run, file, results, search, scheduler, quiet)
+
+
+def select_summary(
+    file: str,
+    /,
+    *,
+    n: Annotated[int, Parameter(name="--n", group=MODEL)],
+    response: Annotated[str, Parameter(group=MODEL)],
+    means: Annotated[str | None, Parameter(group=MODEL)] = None,
+    sd: Annotated[str | None, Parameter(group=MODEL)] = None,
+    prior: options.PriorFlags = Coefficients(),
+    space: options.SpaceFlags = Space(),
+    max_size: options.MaxSize = None,
+    results: Results = Results(),
+    quiet: options.Quiet = False,
+    search: options.SettingsFlags = Settings(),
+    scheduler: options.Scheduler = None,
+    reading: Reading = Reading(),
+) -> None:
+    """Select the terms of a linear model from a correlation or covariance matrix.
+
+    Args:
+        file: The matrix, with its variables' names in the header and any in the first column.
+        n: The number of rows behind the matrix.
+        response: The response's name. Every other variable is a term.
+        means: A further column that has the variables' means.
+        sd: A further column that has their standard deviations, for a correlation matrix.
+    """
+    if results.save_rows:
+        raise OptionError("--save-rows does not apply: a matrix has no rows.")
+
+    def run(**shared: Any) -> "Fit":
+        chosen = options.keywords(prior, space, max_size=max_size) | {"means": means, "sd": sd}
+        return pb.select_summary(reading.read(file, []), n, response, **chosen, **shared)
+
+    _carry_out(run, file, results, search, scheduler, quiet)
+
+
+def _carry_out(
+    run: Callable[..., "Fit"],
+    file: str,
+    results: Results,
+    search: Settings,
+    scheduler: str | None,
+    quiet: bool,
+) -> None:
     checkpoint = None if search.checkpoint is None else Path(search.checkpoint)
     check_outputs([results.save, results.report, *results.exports, checkpoint], [file])
     results.check()
     search = replace(search, top=max(search.top, results.models))
     with connect(scheduler) as executor:
-        fit = pb.select(
-            formula,
-            reading.read(file, options.needed_columns(model, formula)),
-            executor=executor,
-            progress=not quiet,
-            **options.keywords(model, prior, space, search, max_size=max_size),
-        )
+        fit = run(executor=executor, progress=not quiet, **options.keywords(search))
         if not (results.json or results.format):
             show(fit.summary(results.terms, results.models))
         if results.need_average and scheduler:
@@ -145,15 +198,20 @@ def _show_rest(fit: "Fit", results: Results) -> None:
     coefficients = (
         fit.coefficients(results.level, center=results.center) if results.coefficients else None
     )
+    sets = fit.credible_sets(results.level) if results.credible_sets else None
     if results.json:
         result = fit.to_dict(results.models)
+        if sets is not None:
+            result |= {"level": results.level, "credible_sets": tables.records(sets)}
         if coefficients is not None:
             result |= {"level": results.level, "coefficients": tables.by_row(coefficients)}
         show_json(result)
     elif results.format:
         table = fit.inclusion_table() if coefficients is None else coefficients
-        tables.show_table(table, results.format, fit.notes)
-    elif coefficients is not None:
-        show(
-            "\n" + tables.coefficients_text(coefficients, results.level, fit.analysis.family.ratio)
-        )
+        tables.show_table(table if sets is None else sets, results.format, fit.notes)
+    else:
+        if sets is not None:
+            show("\n" + tables.sets_text(sets, results.level))
+        if coefficients is not None:
+            ratio = fit.analysis.family.ratio
+            show("\n" + tables.coefficients_text(coefficients, results.level, ratio))

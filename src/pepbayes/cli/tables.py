@@ -11,7 +11,7 @@ from pepbayes.cli.output import show, tell
 from pepbayes.report.tables import format_of, format_table, rounded
 from pepbayes.results.coefficients import ratio_table
 from pepbayes.results.selection import json_ready
-from pepbayes.results.summary import Text, notes_text
+from pepbayes.results.summary import Text, notes_text, set_columns
 
 
 def check_endings(paths: Iterable[Path | None]) -> None:
@@ -30,6 +30,19 @@ def show_table(table: pd.DataFrame, format: str, notes: Sequence[str] = ()) -> N
 def by_row(table: pd.DataFrame) -> dict[str, Any]:
     """A table as JSON values, keyed by row and then by column."""
     return json_ready(table.to_dict("index"))
+
+
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """A table as a list of JSON rows."""
+    return json_ready(table.to_dict("records"))
+
+
+def sets_text(sets: pd.DataFrame, level: float) -> Text:
+    """`Fit.credible_sets` for reading."""
+    if not len(sets):
+        return Text.of(f"No term, nor any set of correlated terms, has probability {level:g}.")
+    heading = f"{100 * level:g}% credible sets: at least one term of each is in the model."
+    return Text.of(heading, set_columns(sets).assign(Terms=sets["terms"].map(", ".join)))
 
 
 def _numbers(values: pd.Series) -> list[str]:

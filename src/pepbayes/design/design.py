@@ -27,3 +27,4 @@ class Design:
     notes: tuple[str, ...]  # what the user should know: dropped rows, the event's label
     codes: Mapping[str, Ints] = field(default_factory=dict)  # each factor's level in each row
     inputs: Mapping[str, Column] | None = None  # the variables that are not columns of x
+    stands_for: int | None = None  # n, if the rows were made up to have the moments of so many

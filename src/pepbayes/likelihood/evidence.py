@@ -118,6 +118,9 @@ class LikelihoodEvidence(Evidence):
             run, self.data.layout.tested.T, sweep, seconds * self.score.nodes, _LARGEST_START
         )
 
+    def columns(self, which: Ints) -> Floats:
+        return self.data.layout.tested[which].T
+
     def review(self, best: Ints, job: Job) -> list[str]:
         """Separation and assumptions are judged on the full model, or else on the best."""
         design, data, full = self.design, self.data, notes.full_model(self.data, self.space)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.design import Design, NewRows
+from pepbayes.errors import OptionError
 from pepbayes.linear import checks, predictive, scorer, staged_scorer
 from pepbayes.linear.bayes_factor import BayesFactor, uses_training_rows
 from pepbayes.linear.least_squares import Layout
@@ -43,9 +44,9 @@ def statistics_of(design: Design, space: ModelSpace) -> SufficientStatistics:
     """The one pass over the rows."""
     response = design.response
     y = response.y - response.offset if response.offset.any() else response.y
-    return SufficientStatistics.of(
-        design.x, y, response.weights, space.columns, space.reference_width
-    )
+    k0 = space.reference_width
+    found = SufficientStatistics.of(design.x, y, response.weights, space.columns, k0)
+    return replace(found, n=design.stands_for) if design.stands_for else found
 
 
 class LinearEvidence(Evidence):
@@ -85,6 +86,11 @@ class LinearEvidence(Evidence):
                 space, np.zeros(space.n_free), statistics.n, LinearPilot(statistics, space)
             )
         if isinstance(prior, PEP) and uses_training_rows(prior):
+            if design.stands_for:
+                raise OptionError(
+                    "This prior is trained on subsets of the rows, which a matrix does not have. "
+                    "The nearest is 'intrinsic', or 'pep' without subsets."
+                )
             factors = training_factors(design, space, statistics, prior, seed.generator("subsets"))
         return cls(statistics, prior, space, labels, stages, factors)
 
@@ -144,6 +150,9 @@ class LinearEvidence(Evidence):
             sweep = 1e-6 + len(tested) * (1.5e-7 if len(gram) else 1e-7 + 2e-10 * tested.shape[1])
             sweep *= len(self.plain.wide_stages)
         return Sampler(run, tested.T, sweep, fit, 300 if len(tested) < 2000 else 60)
+
+    def columns(self, which: Ints) -> Floats:
+        return self.statistics.tested[which].T
 
     def review(self, best: Ints, job: Job) -> list[str]:
         return checks.review(best, self.plain, self.statistics, self.space, self.labels)

@@ -341,7 +341,7 @@ class Fit(Selection):
             outside = outside_span(analysis.relations, rows.x, columns)
             return replace(rows, usable=rows.usable & ~outside)
         if (design := analysis.design) is None:
-            raise DataError("This fit was saved, and holds none of its rows. Pass the rows to use.")
+            raise DataError("This fit holds none of its rows. Pass the rows to use.")
         # Under frequencies a row is there once for each case, and is predicted once.
         once = slice(None) if response else np.diff(design.rows, prepend=-1) > 0
         index = design.index[once]
@@ -423,7 +423,7 @@ class Fit(Selection):
         check_writable(path)
         storage.check_priors(self.analysis)
         if rows and self.analysis.design is None:
-            raise OptionError("This fit came from a file without its rows, so it has none to save.")
+            raise OptionError("This fit holds none of its rows, so it has none to save.")
         with suppress(DataError):
             self.average()
         fit = self if rows else self.without_rows()

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from pepbayes import priors
 from pepbayes.analysis import Analysis
 from pepbayes.core.arrays import Floats, Ints
-from pepbayes.core.checks import check_count
+from pepbayes.core.checks import check_count, check_number
 from pepbayes.core.progress import announce_compilation
 from pepbayes.errors import DataError
 from pepbayes.results import sensitivity
-from pepbayes.search import diagnostics, matched, reweighting
+from pepbayes.search import credible, diagnostics, matched, reweighting
 from pepbayes.search.driver import search
 from pepbayes.search.evidence import Evidence, Job
-from pepbayes.search.posterior import ModelPosterior
+from pepbayes.search.posterior import CoefficientPosterior, ModelPosterior
 from pepbayes.space import census, model_priors
 
 LOG_BF_RESOLVED = np.log(1e6)
@@ -50,6 +52,7 @@ class Selection:
     """
 
     _job: Job
+    average: Callable[[], CoefficientPosterior]
 
     def __init__(self, analysis: Analysis, model_posterior: ModelPosterior) -> None:
         self.analysis, self.model_posterior = analysis, model_posterior
@@ -214,10 +217,45 @@ class Selection:
         own, other = self.inclusion.rename(self.prior), self._by_term(name, inclusion, 1)
         return sensitivity.table(own, other, (self.inclusion_error, self._by_term(name, error, 0)))
 
+    @cached_property
+    def _correlated(self) -> sparse.csr_array:
+        if (saved := self.model_posterior.correlated) is not None:
+            return saved
+        return credible.correlations(self.analysis.evidence, self.model_posterior.inclusion)
+
+    @cached_property
+    def _occurrences(self) -> credible.Occurrences:
+        evidence, found = self.analysis.evidence, self.model_posterior
+        with announce_compilation(self._job.progress):
+            return credible.Occurrences.of(evidence, found, self.average, self._job)
+
+    def credible_sets(self, level: float = 0.95) -> pd.DataFrame:
+        """Groups of correlated terms, each with at least one in the model with probability `level`.
+
+        Terms that can stand in for each other share their probability, so each alone may look
+        doubtful. A row has the set's `terms`, the most probable first; the `prob` that any is in
+        the model, and its `prob_error`; and `min_correlation`, the least absolute correlation
+        between two of them given the kept terms, which is at least 0.5. A term that reaches the
+        level alone is a set of its own. No term is in two sets, and kept terms are in none.
+        """
+        check_number("level", level, below=1)
+        found, space = self.model_posterior, self.analysis.space
+        sets = [
+            credible.CredibleSet(j, found.inclusion[j[0]], found.inclusion_error[j[0]], 1.0)
+            for j in np.argwhere(found.inclusion >= level)
+        ]
+        if len(credible.seeds(found.inclusion, self._correlated, level)):
+            sets += credible.shared_sets(found, self._correlated, self._occurrences, level)
+        numbers = ["prob", "min_correlation", "prob_error"]
+        table = pd.DataFrame(sets, columns=credible.CredibleSet._fields)[numbers].astype(float)
+        names = [tuple(self.terms[space.free[j]] for j in each.terms) for each in sets]
+        table.insert(0, "terms", pd.Series(names, dtype=object))
+        return table.sort_values("prob", ascending=False, kind="stable", ignore_index=True)
+
     def _settled(self) -> ModelPosterior:
         """The posterior with what is otherwise worked out on first use, for a file."""
-        found = self.model_posterior
-        return replace(found, scored=None, matched=self._matched, reweighted=self._reweighted)
+        found = replace(self.model_posterior, scored=None, correlated=self._correlated)
+        return replace(found, matched=self._matched, reweighted=self._reweighted)
 
     @cached_property
     def n_models(self) -> census.Count:
@@ -298,6 +336,7 @@ class Selection:
             "matched_log_bf": self.matched_log_bf.to_dict(),
             "prior_sensitivity": None if quick is None else quick.to_dict(),
             "models": self.models(top).to_dict("records"),
+            "credible_sets": self.credible_sets().to_dict("records"),
             "best_model": self.best_model,
             "median_model": self.median_model,
             "model_size": self.model_posterior.size_prob.tolist(),

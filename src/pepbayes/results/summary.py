@@ -18,6 +18,7 @@ from pepbayes.results.selection import LOG_BF_RESOLVED, Selection
 
 _WIDTH = 96
 _BAR = 10
+_MOST_SETS, _MOST_NAMED = 20, 8
 
 
 class Text(str):
@@ -163,6 +164,34 @@ def matched_text(fit: Selection) -> str:
     )
 
 
+def set_columns(
+    sets: pd.DataFrame, probability: Callable[[float], str] = "{:.3f}".format
+) -> pd.DataFrame:
+    """Rows of `credible_sets` as text."""
+    columns = {
+        "Probability": [probability(p) for p in sets["prob"]],
+        "Least correlation": [f"{r:.3f}" for r in sets["min_correlation"]],
+        "Terms": [
+            ", ".join(terms[:_MOST_NAMED])
+            + f" and {len(terms) - _MOST_NAMED:,} more" * (len(terms) > _MOST_NAMED)
+            for terms in sets["terms"]
+        ],
+    }
+    return pd.DataFrame(columns)
+
+
+def shared_sets(fit: Selection) -> tuple[str, pd.DataFrame]:
+    """How to read the credible sets of several terms, and the leading ones; empty if none."""
+    sets = fit.credible_sets()
+    sets = sets[sets["terms"].map(len) > 1]
+    text = (
+        "Correlated terms share their probability, so each alone may look doubtful. At least one "
+        "term of each set below is in the model, with the probability shown."
+    )
+    more = f" These are the first {_MOST_SETS} of {len(sets):,} sets." * (len(sets) > _MOST_SETS)
+    return text + more if len(sets) else "", sets[:_MOST_SETS]
+
+
 def model_columns(
     fit: Selection, top: int, probability: Callable[[float], str] = "{:.3f}".format
 ) -> pd.DataFrame:
@@ -187,6 +216,7 @@ def of_selection(fit: Selection, most_terms: int | None, most_models: int) -> Te
     terms.insert(list(terms.columns).index("Prior"), "", bars)
     size = fit.model_posterior.size_prob
     low, high = size.cumsum().searchsorted([0.025, 0.975])
+    on_sets, sets = shared_sets(fit)
     return Text.of(
         f"{fit.analysis.family.title} regression on {fit.n:,} rows: "
         f"{textwrap.shorten(fit.formula, 200, placeholder=' ...')}\n"
@@ -197,6 +227,8 @@ def of_selection(fit: Selection, most_terms: int | None, most_models: int) -> Te
         if len(hidden)
         else "",
         matched_text(fit),
+        on_sets,
+        set_columns(sets),
         models,
         f"Median model: {printable(model_text(fit.median_model))}\n"
         f"Free terms in the model: {size @ range(len(size)):.1f} on average, "

@@ -73,6 +73,10 @@ class Evidence(ABC):
     def sampler(self) -> Sampler:
         """What the chains need."""
 
+    def columns(self, which: Ints) -> Floats:
+        """Some free columns less their fit on the kept ones, or any with their cross-products."""
+        return self.sampler().columns[:, which]
+
     def check(self, found: Candidates, job: Job) -> Check | None:
         """A quick comparison of `score` with the true evidence, if it has a chance to pass."""
         return None

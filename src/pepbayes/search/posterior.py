@@ -42,6 +42,7 @@ class ModelPosterior:
     # In a saved fit, what `matched.log_bayes_factors` and `reweighting.inclusion` gave.
     matched: Floats | None = None
     reweighted: Floats | None = None
+    correlated: sparse.csr_array | None = None  # and `credible.correlations`
 
 
 @dataclass(frozen=True)

@@ -121,6 +121,8 @@ def of(saved: Saved) -> tuple[dict[str, Any], dict[str, Arrays]]:
     }
     groups = {"outcome": _arrays(found, _OUTCOME), **found.support.arrays()}
     groups["outcome"] |= {name: a for name, a in _arrays(found, _DERIVED).items() if a is not None}
+    if found.correlated is not None:
+        groups["correlated"] = _arrays(found.correlated, _SPARSE)
     groups["columns"] = {"sd": analysis.column_sd}
     groups["relations"] = _arrays(analysis.relations, _SPARSE)
     if summary := analysis.evidence.summary():
@@ -170,6 +172,9 @@ def rebuild(document: dict[str, Any], groups: dict[str, Arrays]) -> Saved:
     require(len(outcome["prob"]) == len(outcome["models"]))
     derived: dict[str, Any] = {name: groups["outcome"].get(name) for name in _DERIVED}
     require(all(each is None or each.shape == (2, space.n_free) for each in derived.values()))
+    if arrays := groups.get("correlated"):
+        derived["correlated"] = _sparse(arrays, space.n_free)
+        require(derived["correlated"].shape[0] == space.n_free)
     # Kernels do not check their indices, so the file's must be sound.
     for models in (group["models"] for group in groups.values() if "models" in group):
         require(models.dtype == np.int32 and models.ndim == 2 and models.min(initial=-1) == -1)
