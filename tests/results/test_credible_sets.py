@@ -42,7 +42,7 @@ def test_police_spending_in_two_years_is_one_finding():
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
 def test_listed_sampled_and_saved_fits_agree(family, tmp_path):
-    data = rivals(binary=family == "binomial")
+    data = rivals(seed=2, binary=family == "binomial")
     listed = pb.select("y ~ .", data, family)
     sets = listed.credible_sets(0.99)
     assert sorted(map(sorted, sets.terms)) == [["a1", "a2", "a3"], ["b"]]
@@ -63,7 +63,7 @@ def test_listed_sampled_and_saved_fits_agree(family, tmp_path):
 def test_after_an_enumeration_too_large_to_list(miss, monkeypatch):
     """Short chains serve, unless they miss the exact inclusion probabilities."""
     monkeypatch.setattr("pepbayes.search.credible._LARGEST_MISS", miss)
-    fit = pb.select("y ~ .", rivals(others=14))
+    fit = pb.select("y ~ .", rivals(others=14, seed=3), seed=1)
     (row,) = shared(fit, 0.7).itertuples()
     (first, second), joint = row.terms, fit.joint_inclusion(list(row.terms))
     exact = joint.loc[first, first] + joint.loc[second, second] - joint.loc[first, second]

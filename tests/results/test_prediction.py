@@ -163,3 +163,17 @@ def test_weights_of_new_rows_go_by_name_or_in_order(factor_fit):
     assert (width[0] > 3 * width[1], np.isnan(width[2])) == (True, True)
     with pytest.raises(DataError, match="order"):
         factor_fit.predict(new, interval="observation", weights=new["w"][::-1])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+def test_means_without_intervals_hold_far_from_the_data(family):
+    random = np.random.default_rng(0)
+    data = pd.DataFrame({"a": 1e6 + random.normal(size=300), "b": random.normal(size=300)})
+    data["y"] = 1 * (data.a - 1e6 + random.logistic(size=300) > 0)
+    fit = pb.select("y ~ a + b", data, family, draws=1003, method="mcmc")
+    new = pd.DataFrame({"a": 1e6 + np.append(np.linspace(-300, 300, 2101), np.nan), "b": 1.0})
+    quick, whole = fit.predict(new, interval="none"), fit.predict(new)
+    assert list(quick) == ["mean", "mean_error"]
+    np.testing.assert_allclose(quick["mean"], whole["mean"], rtol=3e-6)
+    np.testing.assert_allclose(quick.mean_error, whole.mean_error, rtol=1e-3, atol=1e-7)
+    assert fit.predict(new[-1:], interval="none").isna().all(axis=None)

@@ -146,8 +146,9 @@ def select_summary(
         raise OptionError("--save-rows does not apply: a matrix has no rows.")
 
     def run(**shared: Any) -> "Fit":
-        chosen = options.keywords(prior, space, max_size=max_size) | {"means": means, "sd": sd}
-        return pb.select_summary(reading.read(file, []), n, response, **chosen, **shared)
+        chosen = options.keywords(prior, space, max_size=max_size)
+        table = reading.read(file, [])
+        return pb.select_summary(table, n, response, means=means, sd=sd, **chosen, **shared)
 
     _carry_out(run, file, results, search, scheduler, quiet)
 
@@ -213,5 +214,5 @@ def _show_rest(fit: "Fit", results: Results) -> None:
         if sets is not None:
             show("\n" + tables.sets_text(sets, results.level))
         if coefficients is not None:
-            ratio = fit.analysis.family.ratio
-            show("\n" + tables.coefficients_text(coefficients, results.level, ratio))
+            family = fit.analysis.family
+            show("\n" + tables.coefficients_text(coefficients, results.level, family))

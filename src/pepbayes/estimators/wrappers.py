@@ -49,7 +49,8 @@ class _Predictor(PEPEstimator):
         return np.append(means[0], self._by_feature(means[1:]))
 
     def _mean(self, X: Floats) -> Floats:
-        return self.fit_.predict(self._frame(X), model=self.model)["mean"].to_numpy(copy=True)
+        table = self.fit_.predict(self._frame(X), model=self.model, interval="none")
+        return table["mean"].to_numpy(copy=True)
 
 
 @dataclass(eq=False, repr=False)

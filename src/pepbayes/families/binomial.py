@@ -42,6 +42,7 @@ class Binomial(Family):
     )
     canonical = has_trials = has_event = True
     link, response_form = "logit", "cbind"
+    inverse_link: ClassVar[str | None] = "expit"
     most_dispersion = 1.0
 
     def fit_response(self, formula: Formula, event: Any, rows: Rows) -> tuple[Factor, ...]:

@@ -164,7 +164,7 @@ class Fit(Selection):
         """
         if not (family := self.analysis.family).ratio:
             raise OptionError(f"{family.title} regression has no ratios.")
-        return coefficients.ratio_table(self.coefficients(level, model), family)
+        return coefficients.ratio_table(self.coefficients(level, model).iloc[family.n_nuisance :])
 
     def predict(
         self,
@@ -172,7 +172,7 @@ class Fit(Selection):
         level: float = 0.95,
         *,
         model: Model = "average",
-        interval: Literal["mean", "observation"] = "mean",
+        interval: Literal["mean", "observation", "none"] = "mean",
         scale: Literal["response", "rate", "link", "original"] = "response",
         weights: str | ArrayLike | None = None,
         trials: str | ArrayLike | None = None,
@@ -189,7 +189,8 @@ class Fit(Selection):
             new: A table; by default the rows that were fitted.
             level: The probability of the central interval.
             model: See the class.
-            interval: For the "mean" response, or for a new "observation".
+            interval: For the "mean" response, or for a new "observation". With "none" there are
+                only `mean` and `mean_error`, which is far quicker.
             scale: "response" is a probability times the row's trials, or a rate times its exposure;
                 "rate" is for one trial or one unit of exposure; "link" is the linear predictor.
                 After log(y), "original" predicts y, whose mean allows for the error variance.
@@ -201,7 +202,7 @@ class Fit(Selection):
                 curve. Survival beyond the last follow-up is NaN.
         """
         check_number("level", level, below=1)
-        check_choice("interval", interval, ("mean", "observation"))
+        check_choice("interval", interval, ("mean", "observation", "none"))
         check_choice("scale", scale, ("response", "rate", "link", "original"))
         logged = require_logged(self.analysis) if scale == "original" else None
         observation = interval == "observation"
@@ -218,11 +219,11 @@ class Fit(Selection):
         if scale == "link" and times is not None:
             raise OptionError("times does not apply to scale='link'.")
         posterior, tables = self._posterior(model), {}
-        family = family.given(posterior.nuisance)
+        family, wanted = family.given(posterior.nuisance), None if interval == "none" else level
         for label, own in ({None: family} if scale == "link" else family.outcomes(times)).items():
             random = self.settings.generator("prediction")
             tables[label] = prediction.predict(
-                own, posterior, rows, level, observation, scale, random, logged
+                own, posterior, rows, wanted, observation, scale, random, logged
             )
         return prediction.by_outcome(tables, family.outcome_name)
 
@@ -324,7 +325,8 @@ class Fit(Selection):
         The first two are for one trial or one unit of exposure, and `weight` is the trials,
         exposure or precision weight. A linear model's residual is sqrt(weight) (observed - fitted).
         A Cox model's is the martingale residual, events less expected events, and a column `link`
-        has the log relative hazard. Outside linear models fitted values rest on at most 1,000 draws.
+        has the log relative hazard. Outside linear models the fitted values rest on at most 1,000
+        of the draws.
 
         Args:
             data: A table with the response; by default the rows that were fitted.
