@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -74,8 +74,8 @@ class LikelihoodEvidence(Evidence):
     def score(self) -> Score: ...
 
     @abstractmethod
-    def drawer(self) -> Drawer:
-        """What draws the coefficients within models."""
+    def drawer(self, drawn: Models) -> Drawer:
+        """What draws the coefficients within these models."""
 
     @abstractmethod
     def shrinkage(self, best: Ints, found: Fit, job: Job) -> tuple[float, Floats] | None:
@@ -91,7 +91,13 @@ class LikelihoodEvidence(Evidence):
 
     def fit(self, model: Ints) -> Fit:
         """A model's maximum likelihood fit."""
+        if (model >= 0).sum() == self.space.n_free:
+            return self._full_fit
         return fit_columns(self.data, columns_of(self.data, model))
+
+    @cached_property
+    def _full_fit(self) -> Fit:
+        return fit_columns(self.data, columns_of(self.data, np.arange(self.space.n_free)))
 
     def _seconds_per_node(self, slopes: float) -> float:
         d = self.space.reference_width + slopes
@@ -149,7 +155,7 @@ class LikelihoodEvidence(Evidence):
     def coefficients(self, models: ModelSample, job: Job) -> CoefficientPosterior:
         design, drawn = self.design, models.draw(job.settings, stratified=True)
         family, count = design.family, 1 + len(design.columns)
-        found = posterior(self.drawer(), self.symbol, count, self.units, family, drawn, job)
+        found = posterior(self.drawer(drawn), self.symbol, count, self.units, family, drawn, job)
         some = found.thinned(_DRAWS_OF_BASELINE).coefficients
         etas = (design.x @ beta[1:] + beta[0] for row in some for beta in [row.toarray().ravel()])
         baseline = family.baseline(design.response, etas, job.settings.generator("baseline"))

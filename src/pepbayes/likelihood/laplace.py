@@ -53,7 +53,7 @@ class LaplaceEvidence(LikelihoodEvidence):
             _rule(data.N, total, self.prior, self.most_slopes), data, refusal=refusal
         )
 
-    def drawer(self) -> Drawer:
+    def drawer(self, drawn: Models) -> Drawer:
         return partial(_draw, self.score.rule, self.data, self._refusal("gives no coefficients"))
 
     def shrinkage(self, best: Ints, found: Fit, job: Job) -> tuple[float, Floats] | None:

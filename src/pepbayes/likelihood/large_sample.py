@@ -9,17 +9,19 @@ from the null model and so counts the kept columns.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.linalg import LinAlgError
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, implements
 from pepbayes.core.logs import log_sum, pick, softmax
 from pepbayes.core.parallel import stop_flag
 from pepbayes.design import Design
-from pepbayes.families.likelihood import Work
+from pepbayes.families.likelihood import RowSum, Work
 from pepbayes.likelihood import scoring
 from pepbayes.likelihood.data import Data, Standardised, columns_of, widths
 from pepbayes.likelihood.evidence import LikelihoodEvidence
@@ -28,11 +30,14 @@ from pepbayes.likelihood.laplace import law_of_g
 from pepbayes.likelihood.newton import Fit, fit_columns, newton
 from pepbayes.likelihood.posterior import Drawer, Draws
 from pepbayes.likelihood.sampler import slicer
+from pepbayes.likelihood.tall import stand_in
+from pepbayes.likelihood.tall.draws import NormalDraws
+from pepbayes.likelihood.tall.expansion import is_tall
 from pepbayes.linear.pilot import Spans
 from pepbayes.priors import CRPEP, ConditionalPEP, Criterion, Prior
 from pepbayes.priors.nodes import Nodes, log_factor, nodes_of
 from pepbayes.priors.staged import Stage
-from pepbayes.search.evidence import Job
+from pepbayes.search.evidence import Evidence, Job
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
 from pepbayes.space.stages import Stages, Terms, ordered
@@ -83,7 +88,7 @@ class LargeSampleEvidence(LikelihoodEvidence):
     )
 
     @cached_property
-    def _rule(self) -> LargeSample:
+    def rule(self) -> LargeSample:
         data, space, stages, k0 = self.data, self.space, self.stages, int(self.data.term_start[0])
         priors: Sequence[Prior] = stages.priors if stages else [self.prior]
         ranks = stages.ranks(space) if stages else [np.arange(1, 1 + self.most_slopes)]
@@ -100,12 +105,27 @@ class LargeSampleEvidence(LikelihoodEvidence):
 
     @property
     def score(self) -> scoring.Score:
-        size = 1 + 2 * _REMEMBERED + len(self._rule.nodes.scratch())
-        return scoring.Score(self._rule, self.data, memo_size=size)
+        size = 1 + 2 * _REMEMBERED + len(self.rule.nodes.scratch())
+        return scoring.Score(self.rule, self.data, memo_size=size)
 
-    def drawer(self) -> Drawer:
-        null = fit_columns(self.data, np.arange(self.units.n_nuisance))
-        return partial(_draw, self._rule, self.data, self.stages is not None, null)
+    def drawer(self, drawn: Models) -> Drawer:
+        data, family, normal = self.data, self.design.family, None
+        if is_tall(data) and isinstance(data.likelihood, RowSum):
+            response = self.standardised.pooled(family, self.design.response)
+            with suppress(LinAlgError):
+                normal = NormalDraws.of(data, family, response, drawn)
+        null = fit_columns(data, np.arange(self.units.n_nuisance))
+        return partial(_draw, self.rule, data, self.stages is not None, null, normal)
+
+    def stand_in(self, job: Job) -> Evidence:
+        with suppress(LinAlgError):
+            return (is_tall(self.data) and stand_in.for_search(self, job)) or self
+        return self
+
+    def stand_in_near(self, model: Ints, term: int) -> Evidence:
+        with suppress(LinAlgError):
+            return stand_in.near(self, model, term) if is_tall(self.data) else self
+        return self
 
     def shrinkage(self, best: Ints, found: Fit, job: Job) -> tuple[float, Floats] | None:
         if self.stages or isinstance(self.prior, Criterion):
@@ -120,7 +140,7 @@ class LargeSampleEvidence(LikelihoodEvidence):
     def published_log_bf(self, model: Ints) -> float | None:
         if self.stages is None:
             return None
-        found, rule = self.fit(model), self._rule
+        found, rule = self.fit(model), self.rule
         z = 2 * (found.value - rule.base_value)
         return _log_stage_factor(CRPEP(), self.data.N, len(found.beta) - rule.base, z)
 
@@ -160,29 +180,36 @@ def _draw(
     data: Data,
     staged: bool,
     null: Fit,
+    normal: NormalDraws | None,
     models: Models,
     counts: Ints,
     random: np.random.Generator,
     state: np.ndarray,
 ) -> Draws:
     """Draw from exp(s l) det(H)^(1/2), with s = g / (1 + g), and shrink by s towards the null."""
-    at = slicer(data, int(widths(data.term_start, models).max()), state, data.likelihood)
-    q = len(null.beta)
+    sampled, q = normal.for_skewed if normal else data, len(null.beta)
+    at = slicer(sampled, int(widths(data.term_start, models).max()), state, sampled.likelihood)
+    top = normal.top if normal else lambda columns: fit_columns(data, columns).value
+    shift = normal.batch_shift(random) if normal else np.zeros(0)
     for model, count in zip(models, counts, strict=True):
         columns, t = columns_of(data, model), np.full(count, 1 / (data.N + 2))
         if not staged:
             row = rule.row[0, min(max(len(columns) - q, 1), rule.row.shape[1] - 1)]
             own = slice(*rule.nodes.first[row : row + 2])
             nodes, log_weight = rule.nodes.t[own], rule.nodes.log_weight[own]
-            z = 2 * (fit_columns(data, columns).value - null.value) if len(nodes) > 1 else 0.0
+            z = 2 * (top(columns) - null.value) if len(nodes) > 1 else 0.0
             values = min(count, _VALUES_OF_G)
             quantiles = (np.arange(count) * values // count + random.random()) / values
             t = nodes[pick(softmax(log_weight - nodes * z / 2), quantiles)]
         # The null model has no slopes to shrink.
         shrinkage = 1 - t * (len(columns) > q)
         beta = np.zeros((count, len(columns)))
-        if len(columns):
-            draw_tempered(data, at, columns, shrinkage, stop_flag(), beta)
+        if normal and not normal.skewed[columns].any():
+            beta = normal.draw(columns, shrinkage, random)
+        elif len(columns):
+            draw_tempered(sampled, at, columns, shrinkage, stop_flag(), beta)
+        if normal and not (sampled is data and normal.skewed[columns].any()):
+            beta += shift[columns]
         beta *= shrinkage[:, None]
         beta[:, :q] += np.outer(1 - shrinkage, null.beta)
         yield columns, beta, np.divide(1 - t, t, out=np.full(count, np.inf), where=t > 0)

@@ -42,7 +42,8 @@ def slicer(data: Any, d: int, random: np.ndarray, likelihood: Any = None) -> Sli
     """For models of up to d columns. `data` has the fields of `Data`."""
     x, near, reach = data.x, data.near, data.reach
     centre, u, direction, trial, tilt = np.zeros((5, d))
-    far, rest = (np.abs(x[:, rows]).max(axis=1, initial=0) for rows in (near == 0, near > 0))
+    sides = (near == 0, near > 0) if not near.all() else (slice(0),) * 2
+    far, rest = (np.abs(x[:, rows]).max(axis=1, initial=0) for rows in sides)
     work, factor = work_space(x, d, likelihood), np.zeros((d, d))
     return Slicer(work, centre, factor, u, direction, trial, tilt, random, far > 10 * rest, reach)
 

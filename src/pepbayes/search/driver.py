@@ -60,7 +60,7 @@ def search(evidence: Evidence, job: Job) -> ModelPosterior:
             "A checkpoint is for enumeration, but these models would be sampled. "
             "Ask for the method 'enumerate', or leave out the checkpoint."
         )
-    found = enumeration(job) if enumeration else _sample(evidence, job)
+    found = enumeration(job) if enumeration else _sample(evidence.stand_in(job), job)
     notes = evidence.review(found.models[0], job)
     return replace(found, notes=(*notes, *found.notes), details=evidence.details | found.details)
 
@@ -140,7 +140,7 @@ def _corrected(
     error = posterior.inclusion_error.max(initial=0)
     if error_before <= precision < error / 1.1:
         notes.append(
-            "With the noise of the imaginary data, the largest error of an inclusion probability "
+            "With the noise of the corrections, the largest error of an inclusion probability "
             f"is {error:.2g}, above the precision of {precision:g}."
         )
     return replace(posterior, notes=tuple(notes), details=posterior.details | fixed.details)

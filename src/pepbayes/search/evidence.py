@@ -73,6 +73,14 @@ class Evidence(ABC):
     def sampler(self) -> Sampler:
         """What the chains need."""
 
+    def stand_in(self, job: Job) -> Evidence:
+        """What the chains run on: this evidence, or a far cheaper one that is checked by it."""
+        return self
+
+    def stand_in_near(self, model: Ints, term: int) -> Evidence:
+        """Likewise for a short chain from this model, which is to weigh one term."""
+        return self
+
     def columns(self, which: Ints) -> Floats:
         """Some free columns less their fit on the kept ones, or any with their cross-products."""
         return self.sampler().columns[:, which]

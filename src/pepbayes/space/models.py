@@ -52,8 +52,10 @@ def column_counts(models: Models, column_start: Ints) -> Ints:
 
 def model_columns(model: Ints, column_start: Ints) -> Ints:
     """The columns of one model's terms."""
-    own = [np.arange(column_start[j], column_start[j + 1]) for j in model[model >= 0]]
-    return np.concatenate([np.empty(0, np.int64), *own])
+    terms = model[model >= 0]
+    ends = column_start[terms + 1]
+    counts = ends - column_start[terms]
+    return (ends - counts.cumsum()).repeat(counts) + np.arange(counts.sum())
 
 
 def term_totals(models: Models, weights: Floats, n_terms: int) -> Floats:

@@ -22,7 +22,7 @@ from pepbayes.likelihood.pep.importance import (
     seconds_per_imaginary_fit,
 )
 from pepbayes.likelihood.pep.integral import PEPIntegral
-from pepbayes.likelihood.pep.trend import Trend
+from pepbayes.likelihood.trend import Trend
 from pepbayes.search.evidence import Job
 from pepbayes.search.posterior import Details
 from pepbayes.search.refinement import Candidates, Check, Correction

@@ -23,6 +23,7 @@ from pepbayes.likelihood.scoring import Score
 from pepbayes.priors import ConditionalPEP
 from pepbayes.search.evidence import Job
 from pepbayes.search.refinement import Candidates, Check, Correction
+from pepbayes.space.models import Models
 
 _FITS_FOR_A_RANDOM_DELTA = 30
 _DATA_SETS_FOR_SHRINKAGE = 16
@@ -87,7 +88,7 @@ class PEPEvidence(LikelihoodEvidence):
     def review(self, best: Ints, job: Job) -> list[str]:
         return super().review(best, job) + [_BIAS_OF_POISSON_DR] * self.integral.is_poisson_dr
 
-    def drawer(self) -> Drawer:
+    def drawer(self, drawn: Models) -> Drawer:
         return partial(coefficients.draw, self.integral)
 
     def shrinkage(self, best: Ints, found: Fit, job: Job) -> tuple[float, Floats] | None:
