@@ -73,3 +73,32 @@ def test_draws_agree_with_the_exact_sampler(kind, monkeypatch):
     for name in ("mean", "sd"):
         error = np.hypot(quick[f"{name}_error"], exact[f"{name}_error"])
         assert ((quick[name] - exact[name]).abs() <= 4 * error).all()
+
+
+def test_matched_bayes_factors_agree_with_exact_enumeration(monkeypatch):
+    formula = "y ~ x0*x1 + x2*x3 + x4*x6 + I(x0^2)"
+    exact = select("twins", formula=formula, method="enumerate")
+    monkeypatch.setattr("pepbayes.search.listing.affordable", lambda *_: False)
+    quick = select("twins", formula=formula, method="mcmc")
+    resolved = exact.matched_log_bf.abs() < 13
+    miss = (quick.matched_log_bf - exact.matched_log_bf).abs()
+    assert resolved.sum() > 5
+    assert (miss <= 4 * quick.matched_log_bf_error + 0.02)[resolved].all()
+
+
+def test_a_poor_expansion_gives_way_to_exact_scores(monkeypatch):
+    monkeypatch.setattr("pepbayes.likelihood.tall.stand_in._LARGEST_SPREAD", 1e-9)
+    assert select("rare events", method="mcmc").details["algorithm"] == "large-sample"
+
+
+def test_the_dispersion_and_the_stages_are_those_of_plain_fits(monkeypatch):
+    data, random = table("factors"), np.random.default_rng(0)
+    mean = np.exp(0.4 * data.x0 + 0.2 * data.x7.cat.codes) * random.gamma(2, 0.5, N)
+    data = data.assign(y=random.poisson(mean))
+    quick = pb.select("y ~ x0 + x1 + x6 + x7", data, "poisson")
+    for module in ("large_sample", "dispersion"):
+        monkeypatch.setattr(f"pepbayes.likelihood.{module}.is_tall", lambda data: False)
+    plain = pb.select("y ~ x0 + x1 + x6 + x7", data, "poisson")
+    assert quick.first == plain.first == ["x0", "x7"]
+    assert quick.dispersion == pytest.approx(plain.dispersion, rel=1e-4)
+    assert quick.details["dispersion_test"] == pytest.approx(plain.details["dispersion_test"])

@@ -14,12 +14,14 @@ dispersed takes the root itself.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from pepbayes.core.arrays import Ints
+from pepbayes.core.arrays import Floats, Ints
 from pepbayes.design import Design
 from pepbayes.errors import DataError
 from pepbayes.families.base import Family
@@ -27,6 +29,7 @@ from pepbayes.io.settings import option
 from pepbayes.likelihood.data import Standardised, columns_of
 from pepbayes.likelihood.large_sample import LargeSampleEvidence
 from pepbayes.likelihood.newton import fit_columns
+from pepbayes.likelihood.tall.expansion import is_tall
 from pepbayes.priors import StagedPEP
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import from_lists
@@ -36,6 +39,8 @@ _MOST_COLUMNS = 300
 _FEWEST_ROWS_FOR_STEPS = 12
 _RAMP_START = 1.5
 _LEAST_SCALE = 1e-11
+_MOST_REFITS = 5
+_SETTLED = 3e-3  # alpha's change in a refit; the next would be a hundred times smaller
 
 
 class Estimate(NamedTuple):
@@ -108,22 +113,24 @@ class _Pilot:
     def log_posterior(self, alpha: float, models: np.ndarray) -> np.ndarray:
         return self._at(alpha).score(models) + self.space.log_prior(models)
 
-    def excess(self, alpha: float, model: Ints) -> tuple[float, float]:
-        """E, and its variance if alpha is right; NaN if the model is saturated."""
+    def fitted(self, alpha: float, model: Ints) -> _Fitted | None:
+        """None if the model is saturated."""
         evidence, (x, units, *_) = self._at(alpha), self.standardised
-        family, response = evidence.design.family, self.design.response
-        if len(columns := columns_of(evidence.data, model)) >= len(response.y):
-            return np.nan, np.nan
-        eta = fit_columns(evidence.data, columns).eta[units.row] - units.offset
-        (u, v), c = family.scores(eta, response), family.excess_weights(response)
-        q = np.linalg.qr((x[np.ix_(columns, units.row)] * np.sqrt(v)).T)[0]
-        s, h = c * v, np.einsum("ij,ij->i", q, q)
-        variance = 2 * (s**2 @ (1 - 2 * h) + (((q.T * s) @ q) ** 2).sum())
-        return float(c @ u**2 - s @ (1 - h)), float(variance)
+        family, response, data = evidence.design.family, self.design.response, evidence.data
+        if len(columns := columns_of(data, model)) >= len(response.y):
+            return None
+        eta = fit_columns(data, columns).eta[units.row] - units.offset
+        weighted = x[columns].take(units.row, axis=1) * np.sqrt(family.scores(eta, response)[1])
+        return _Fitted(self.design, eta, _orthonormal(weighted, is_tall(data)))
+
+    def excess(self, alpha: float, model: Ints) -> float:
+        found = self.fitted(alpha, model)
+        return found.excess(alpha) if found else np.nan
 
     def estimate(self, model: Ints) -> Estimate:
         family = self.design.family
-        excess, variance = self.excess(float(family.dispersion_is_scale), model)
+        found = self.fitted(start := float(family.dispersion_is_scale), model)
+        excess, variance = (found.excess(start), found.variance(start)) if found else (np.nan,) * 2
         if np.isnan(excess) and family.always_dispersed:
             raise DataError(
                 f"The full model fits every row, so the {family.name} family's dispersion cannot "
@@ -133,19 +140,67 @@ class _Pilot:
             return Estimate(_checked_scale(1 + 2 * excess / variance), np.nan)
         T = excess / np.sqrt(variance) if variance > 1e-12 else 0.0 * variance
         share = float(T > 0) if family.always_dispersed else np.clip(T - _RAMP_START, 0, 1)
-        return Estimate(float(share * self._root(model)) if share > 0 else 0.0, T)
+        return Estimate(float(share * self._alpha(model, found)) if share > 0 else 0.0, T)
 
-    def _root(self, model: Ints) -> float:
+    def _alpha(self, model: Ints, found: _Fitted | None) -> float:
+        """Many rows hardly change their fit with alpha, so there a few refits are enough."""
+        alpha = 0.0
+        for _ in range(_MOST_REFITS if is_tall(self._at(0.0).data) else 0):
+            assert found is not None
+            before, alpha = alpha, self._root(found.excess)
+            if abs(alpha - before) <= _SETTLED * alpha:
+                return alpha
+            found = self.fitted(alpha, model)
+        return self._root(partial(self.excess, model=model))
+
+    def _root(self, excess: Callable[[float], float]) -> float:
         from scipy.optimize import brentq
 
         family, response = self.design.family, self.design.response
         most, low = family.most_dispersion, 0.0
         high = min(0.25 / max(np.maximum(response.y, response.trials).max(), 1), most)
-        while (above := self.excess(high, model)[0] > 0) and high < most:
+        while (above := excess(high) > 0) and high < most:
             low, high = high, min(4 * high, most)
         if above:
             return most
-        return brentq(lambda alpha: self.excess(alpha, model)[0], low, high, xtol=1e-9 * high)
+        return brentq(excess, low, high, xtol=1e-9 * high) if low or excess(low) > 0 else 0.0
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """The pilot's fit at one alpha."""
+
+    design: Design
+    eta: Floats
+    q: Floats  # Q'
+
+    @cached_property
+    def h(self) -> Floats:
+        return np.einsum("ji,ji->i", self.q, self.q)
+
+    def _weighted(self, alpha: float) -> tuple[Floats, Floats]:
+        """c u^2 and s."""
+        family, response = replace(self.design.family, dispersion=alpha), self.design.response
+        (u, v), c = family.scores(self.eta, response), family.excess_weights(response)
+        return c * u**2, c * v
+
+    def excess(self, alpha: float) -> float:
+        """E."""
+        squares, s = self._weighted(alpha)
+        return float(squares.sum() - s @ (1 - self.h))
+
+    def variance(self, alpha: float) -> float:
+        """That of E, if alpha is right."""
+        s = self._weighted(alpha)[1]
+        root = self.q * np.sqrt(s)
+        return float(2 * (s**2 @ (1 - 2 * self.h) + ((root @ root.T) ** 2).sum()))
+
+
+def _orthonormal(rows: Floats, tall: bool) -> Floats:
+    """A basis for them. Cross-products are far quicker than QR, and serve if well conditioned."""
+    if tall and (spectrum := np.linalg.eigh(rows @ rows.T))[0][0] > 1e-8 * spectrum[0][-1]:
+        return (spectrum[1] / np.sqrt(spectrum[0])).T @ rows
+    return np.linalg.qr(rows.T)[0].T
 
 
 def _checked_scale(alpha: float) -> float:

@@ -32,7 +32,7 @@ from pepbayes.likelihood.posterior import Drawer, Draws
 from pepbayes.likelihood.sampler import slicer
 from pepbayes.likelihood.tall import stand_in
 from pepbayes.likelihood.tall.draws import NormalDraws
-from pepbayes.likelihood.tall.expansion import is_tall
+from pepbayes.likelihood.tall.expansion import Expansion, Refits, is_tall
 from pepbayes.linear.pilot import Spans
 from pepbayes.priors import CRPEP, ConditionalPEP, Criterion, Prior
 from pepbayes.priors.nodes import Nodes, log_factor, nodes_of
@@ -224,30 +224,47 @@ class _Pilot(Spans):
         super().__init__(standardised.statistics, space)
         self.design, self.units = design, standardised.units
         self.data = standardised.data(design.family, design.response, N, space)
-        self.value = cache(lambda terms: self.fit(terms).value)
+        self.fit = cache(self._fit)
 
-    def fit(self, terms: Terms) -> Fit:
+    def _columns(self, terms: Terms) -> Ints:
         k0 = self.data.term_start[0]
-        return fit_columns(self.data, np.append(np.arange(k0), k0 + self.independent(terms)))
+        return np.append(np.arange(k0), k0 + self.independent(terms))
 
-    def floor(self, term: Term, reference: Fit) -> float:
+    @cached_property
+    def _refits(self) -> Refits:
+        full = fit_columns(self.data, np.arange(len(self.data.x)))
+        return Refits(self.data, Expansion.at_top(full))
+
+    def _fit(self, terms: Terms) -> tuple[float, Floats]:
+        """sup l and the estimate."""
+        if is_tall(self.data) and terms:
+            return self._refits(self._columns(terms))
+        found = fit_columns(self.data, self._columns(terms))
+        return found.value, found.beta
+
+    def value(self, terms: Terms) -> float:
+        return self.fit(terms)[0]
+
+    def floor(self, term: Term, reference: Terms) -> float:
         """c. Only a factor's cells can be known to be well filled."""
         design = self.design
         if term.joins:
             return max(self.floor(part, reference) for part in term.joins)
         if not term.factors <= design.codes.keys():
             return design.family.least_g
-        level = np.unique(
-            [design.codes[name] for name in sorted(term.factors)], axis=1, return_inverse=True
-        )[1]
-        eta = reference.eta[self.units.row] - self.units.offset
-        return design.family.least_g * design.family.thinness(eta, design.response, level.ravel())
+        level = np.zeros(len(design.x), np.int64)
+        for codes in (design.codes[name] for name in sorted(term.factors)):
+            level = np.unique(level * (codes.max() + 1) + codes, return_inverse=True)[1]
+        beta = np.zeros(len(self.data.x))
+        beta[self._columns(reference)] = self.fit(reference)[1]
+        eta = (beta @ self.data.x)[self.units.row] - self.units.offset
+        return design.family.least_g * design.family.thinness(eta, design.response, level)
 
     def test(self, reduced: Terms, term: int) -> float:
         full = reduced | {term}
         if not (w := self.rank(full) - self.rank(reduced)):
             return 0.0
-        floor = self.floor(self.space.free_terms[term], self.fit(reduced)) if w > 1 else 0.0
+        floor = self.floor(self.space.free_terms[term], reduced) if w > 1 else 0.0
         z = 2 * (self.value(full) - self.value(reduced))
         return _log_stage_factor(Stage(w, floor), self.data.N, w, z)
 
@@ -264,6 +281,5 @@ def find_stages(design: Design, standardised: Standardised, N: float, space: Mod
     """Those of `staged-pep`."""
     pilot, floors = _Pilot(design, standardised, N, space), np.zeros(space.n_free)
     if len(wide := np.flatnonzero(space.term_widths > 1)):
-        reference = pilot.fit(frozenset())
-        floors[wide] = [pilot.floor(space.free_terms[j], reference) for j in wide]
+        floors[wide] = [pilot.floor(space.free_terms[j], frozenset()) for j in wide]
     return ordered(space, floors, int(design.response.trials.sum()), pilot)

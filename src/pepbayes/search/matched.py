@@ -97,12 +97,17 @@ def _by_sampling(
     terms = ranked[: max(_FEWEST_TERMS, int(budget / _FEWEST_SWEEPS))]
     sweeps = BATCHES * int(np.clip(budget / len(terms), _FEWEST_SWEEPS, _MOST_SWEEPS) / BATCHES)
     pairs = correlated_pairs(sampler.columns[:, :-1], space.column_start)
-    run = partial(
-        _confined_chain, space, sampler, pairs, found.models[0], job.settings.seed, sweeps
-    )
+    run, best = partial(_confined_chain, space, pairs, job.settings.seed, sweeps), found.models[0]
+
+    def task(term: int) -> tuple[int, Ints, Ints, Sampler]:
+        role = _roles(space, related[term])
+        start = np.append(np.flatnonzero(role > 0), best[(best >= 0) & (role[best] == 0)])
+        own = evidence.stand_in_near(np.union1d(start, term), term)
+        return term, role, start, sampler if own is evidence else own.sampler()
+
     out = np.full((2, space.n_free), np.nan)
     with Progress("Comparing matched models", job.progress) as progress:
-        results = job.workers.map(run, [(term, related[term]) for term in terms])
+        results = job.workers.map(run, map(task, terms))
         for done, (term, result) in enumerate(zip(terms, results, strict=True), 1):
             out[:, term] = result
             progress.update(done / len(terms))
@@ -111,17 +116,14 @@ def _by_sampling(
 
 def _confined_chain(
     space: ModelSpace,
-    sampler: Sampler,
     pairs: Ints,
-    best: Ints,
     seed: int,
     sweeps: int,
-    task: tuple[int, Relatives],
+    task: tuple[int, Ints, Ints, Sampler],
 ) -> tuple[float, float]:
-    term, role = task[0], _roles(space, task[1])
+    term, role, start, sampler = task
     confined = space.rules._replace(log_in=space.rules.log_in + _BARRIER * role[:-1].astype(float))
     parents = np.flatnonzero(role > 0)
-    start = np.append(parents, best[(best >= 0) & (role[best] == 0)])
     lengths = sweeps // 4, sweeps, BATCHES, 1
     leg = Task((seed, term, 1), start, np.zeros(4), from_lists([]), *lengths)
     chain = run_leg(sampler.run, confined, pairs, leg)

@@ -69,7 +69,9 @@ class QuadraticEvidence(Evidence):
     def _leaders(self, found: Candidates, job: Job) -> Ints:
         """The best models, and a spread of the others that will be listed."""
         listed = found.ranked[: job.settings.top]
-        return np.union1d(listed[:_LEADERS], listed[np.geomspace(1, len(listed), 24).astype(int) - 1])
+        return np.union1d(
+            listed[:_LEADERS], listed[np.geomspace(1, len(listed), 24).astype(int) - 1]
+        )
 
     def check(self, found: Candidates, job: Job) -> Check:
         typical = found.at_quantiles(found.ranked, (np.arange(_STATES) + 0.5) / _STATES)
@@ -78,7 +80,8 @@ class QuadraticEvidence(Evidence):
         chosen = np.union1d(typical, self._leaders(found, job))
         chosen = chosen[np.argsort(-found.log_posterior[chosen], kind="stable")]
         worst = np.maximum.accumulate(np.hypot(self._misses(found, chosen, job), spread))
-        worst[_LEADERS:] *= 2  # from here on a model that was not checked may miss by more
+        # Beyond the leaders, a model that was not checked may miss by more than its neighbours.
+        worst[_LEADERS:] = 2 * worst.take(np.arange(_LEADERS, len(worst)) + 4, mode="clip")
         passed = spread <= job.settings.precision / 2
         heights = found.log_posterior[chosen][::-1]
         return Check(passed, heights, worst[::-1], spread, _details(spread, len(chosen)))
