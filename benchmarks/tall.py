@@ -86,11 +86,10 @@ def powers() -> None:
     for family, prior, n, p in [
         ("binomial", "dr-pep-hyper-delta", 500, 13),
         ("binomial", "cr-pep-hyper-delta", 500, 13),
-        ("poisson", "cr-pep-hyper-delta", 500, 10),
-        ("poisson", "cr-pep", 100_000, 8),
+        ("poisson", "cr-pep", 100_000, 10),
     ]:
-        select(simulated(50, 5, family)[["x0", "y"]], family, prior=prior)
-        seconds, fit = cpu(select, simulated(n, p, family), family, prior=prior)
+        select(simulated(30, 5, family, 20), family, prior=prior)
+        seconds, fit = cpu(select, simulated(n, p, family, 20), family, prior=prior)
         print(
             f"  {family}, {prior}, {n:,} rows, {p} columns: {seconds:.1f} s, largest error "
             f"{fit.inclusion_error.max():.4f} ({fit.details['algorithm']})"

@@ -50,7 +50,8 @@ class Score:
     rule: Any
     data: Any  # a `Data`, or a tuple with its fields
     nodes: int = 1
-    depth: float = np.inf  # once a node is this far below a model's best, later ones are skipped
+    depth: float = np.inf  # once a node is this far below a model's best, those beyond are skipped
+    middle: int = 0  # the node from which they are scored, forwards and then backwards
     refusal: Callable[[Ints], Exception] = ArithmeticError  # for a model that has no score
     memo_size: int = 1
 
@@ -61,7 +62,8 @@ class Score:
         """Each node's part of each model's log evidence; -inf throughout if it is ruled out."""
         scorer = self._scorer(int(widths(self.data.term_start, models).max(initial=1)))
         scores = np.full((len(models), self.nodes), -np.inf)
-        _fill_scores(scorer, np.ascontiguousarray(models), self.depth, stop_flag(), scores)
+        models = np.ascontiguousarray(models)
+        _fill_scores(scorer, models, self.middle, self.depth, stop_flag(), scores)
         self._check(scorer)
         return scores
 
@@ -111,16 +113,19 @@ def _node(s: _Scorer, model: Ints, d: int, node: int) -> float:
 
 
 @kernel
-def _fill_scores(s: _Scorer, models: Models, depth: float, stop: Bools, out: Floats) -> None:
+def _fill_scores(
+    s: _Scorer, models: Models, middle: int, depth: float, stop: Bools, out: Floats
+) -> None:
     for m in range(len(models)):
-        d, best = _enter(s, models[m]), -np.inf
-        for node in range(out.shape[1] if d >= 0 else 0):
-            if stop[0]:
-                return
+        d, best, node = _enter(s, models[m]), -np.inf, middle
+        while d >= 0 and node >= 0 and not stop[0]:
             out[m, node] = _node(s, models[m], d, node)
             best = max(best, out[m, node])
-            if out[m, node] < best - depth:
-                break
+            deep = out[m, node] < best - depth
+            if node < middle:
+                node = -1 if deep else node - 1
+            else:
+                node = middle - 1 if deep or node + 1 == out.shape[1] else node + 1
 
 
 @implements(cache.score_node, _Scorer)

@@ -82,7 +82,7 @@ def _candidates(
     log_bf = (scores - scores[0]).T
     log_prior = evidence.space.log_prior(models)
     mass = log_bf[0] + log_prior if log_mass is None else log_mass
-    return Candidates(models, log_bf[0], log_prior, mass, log_bf[1:])
+    return Candidates(models, log_bf[0], log_prior, mass, log_bf[1:], log_mass is not None)
 
 
 def _list(evidence: Evidence, job: Job) -> ModelPosterior:

@@ -30,6 +30,7 @@ class Candidates:
     log_prior: Floats
     log_mass: Floats  # under the score, up to a constant; from visits after sampling
     replicates: Floats  # (batches, models): the scores with each batch of draws left out, if any
+    sampled: bool = False
 
     @cached_property
     def log_posterior(self) -> Floats:

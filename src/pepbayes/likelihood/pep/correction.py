@@ -29,6 +29,9 @@ from pepbayes.search.refinement import Candidates, Check, Correction
 from pepbayes.space.models import term_totals
 
 BUDGET_SECONDS = 10.0  # of one core, judged from sizes
+_CHEAP_SECONDS = 0.75  # within which a third of the precision is sought
+_HOPELESS = 20.0  # below the best, in log posterior; further down, the error allowed grows in step
+_MANY_ROWS = 2000  # from which data sets are costly, and differ little in their weight
 _MOST_DRAWS = 2**15
 _FEWEST_SCORED, _MOST_SCORED = 64, 256
 _MOST_WEIGHED = 2**15  # models that enter the errors
@@ -58,10 +61,11 @@ def check(integral: PEPIntegral, found: Candidates, job: Job) -> Check:
     listed = ranked[: settings.top]
     probable = np.union1d(ranked[:3], found.at_quantiles(ranked, np.array([0.5, 0.8, 0.95, 0.99])))
     extreme = listed[[-1, int(widths(data.term_start, found.models[listed]).argmax())]]
-    count = 6 if integral.score.nodes > 1 else 2 if len(data.y) < 2000 else 1
+    count = 6 if integral.score.nodes > 1 else 2 if len(data.y) < _MANY_ROWS else 1
     chosen, corrections = _measure(integral, found, [probable, extreme], count, "check", job)
     others = np.isin(chosen, probable) & (chosen != ranked[0])
-    allowed, precision = _allowed(found, job), settings.precision
+    below = found.log_posterior[ranked[0]] - found.log_posterior[chosen]
+    allowed, precision = _allowed(found, job) * np.maximum(below / _HOPELESS, 1), settings.precision
     # Where only noise stands in the way, more draws for these few cost less than draws for all.
     further_rounds = list(_MORE_DRAWS) if len(found.models) > 4 * len(chosen) else []
     while True:
@@ -75,8 +79,8 @@ def check(integral: PEPIntegral, found: Candidates, job: Job) -> Check:
         spread = float(np.sqrt(square_miss + square_noise))
 
         probable_models_agree = square_miss - square_noise <= precision**2
-        bayes_factors_agree = (miss - 2 * noise).max() <= allowed
-        noise_is_small = noise.max() <= 2 * allowed and spread <= 2 * precision
+        bayes_factors_agree = (miss - 2 * noise <= allowed).all()
+        noise_is_small = (noise <= 2 * allowed).all() and spread <= 2 * precision
         passed = probable_models_agree and bayes_factors_agree and noise_is_small
         clearly_off = not bayes_factors_agree or square_miss - 4 * square_noise > precision**2
         if passed or clearly_off or not further_rounds:
@@ -101,7 +105,7 @@ def _details(corrections: Corrections, largest: float) -> Details:
 
 
 def correct(integral: PEPIntegral, found: Candidates, n_terms: int, job: Job) -> Correction:
-    """Estimate the corrections, until inclusion probabilities have a third of the precision."""
+    """Estimate the corrections, until inclusion probabilities have the precision."""
     first = _correct_once(integral, found, found, n_terms, job)
     moved = replace(found, score=found.score + first.log_bf, log_mass=found.log_mass + first.log_bf)
     if not first.scatter.any() or np.abs(moved.prob - found.prob).sum() < 0.6:
@@ -117,6 +121,9 @@ def _correct_once(
     seconds = 2 * BATCHES * count * seconds_per_imaginary_fit(integral.data, float(typical))
     most = int(np.clip(BUDGET_SECONDS / 24 / seconds, _FEWEST_SCORED, _MOST_SCORED))
     wanted = _worth_scoring(focus, most, job)
+    count //= 8 if len(integral.data.y) >= _MANY_ROWS else 1
+    # After sampling, the chains have used most of the error allowed.
+    enough = precision * (0.45 if found.sampled else 0.9)
     chosen, corrections = _measure(integral, focus, wanted, count, "correct", job)
     weighed = np.union1d(focus.ranked[: max(_MOST_WEIGHED, 2 * job.settings.top)], chosen)
     models = found.models[weighed]
@@ -139,9 +146,11 @@ def _correct_once(
         order = np.argsort(-corrected, kind="stable")
         last = order[pick(prob[0, order], np.array(1 - 10 * _NEGLIGIBLE))]
         active = (corrected[own] >= corrected[last]) | (chosen == 0) | (chosen == chosen[0])
-        affordable = min(_MOST_DRAWS, BUDGET_SECONDS / corrections.seconds_per_draw(active))
-        needed = (
-            corrections.draws * max(3 * error / precision, best_error / _allowed(found, job)) ** 2
+        rate, draws = 1 / corrections.seconds_per_draw(active), corrections.draws
+        affordable = min(_MOST_DRAWS, BUDGET_SECONDS * rate)
+        needed = max(
+            draws * max(error / enough, best_error / _allowed(found, job)) ** 2,
+            min(draws * (3 * error / precision) ** 2, _CHEAP_SECONDS * rate),
         )
         more = (
             int(min(max(1.3 * needed, 2 * corrections.draws), 8 * corrections.draws, affordable))

@@ -40,6 +40,8 @@ from pepbayes.likelihood.pep.sample import (
     null_fit,
 )
 
+_TOLERANCE_IN_A_SUM = 1e-3  # over many nodes; its error is far below that of the Gaussian
+
 
 class Deterministic(NamedTuple):
     """The rule, by node of delta and then by cell of s."""
@@ -76,7 +78,8 @@ def _score(
     pull = 1 / (1 + delta)
     blend_near(data, work, delta * pull, s1 / data.W * pull)
     S1 = vectorised.total(work.z)
-    L = fit(data, work, columns, 0, TOLERANCE * min(delta, 1.0))
+    tolerance = TOLERANCE if len(rule.delta) == 1 else _TOLERANCE_IN_A_SUM
+    L = fit(data, work, columns, 0, tolerance * min(delta, 1.0))
     origin, near = link(data, S1), vectorised.total(data.near) if data.reach > 0 else data.W
     m = vectorised.dot(data.near, work.eta) / near if near > 0 else origin
     level = (1 + 1 / delta) * (L - null_fit(data, S1))

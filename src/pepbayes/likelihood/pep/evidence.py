@@ -75,7 +75,7 @@ class PEPEvidence(LikelihoodEvidence):
         return self.integral.score
 
     def first_node(self) -> int:
-        return int(np.abs(np.log(self.integral.powers.delta / self.data.N)).argmin())
+        return self.integral.node_near(self.data.N)
 
     def check(self, found: Candidates, job: Job) -> Check | None:
         if self.integral.is_poisson_dr or self.data.N <= _SMALL_SAMPLE:

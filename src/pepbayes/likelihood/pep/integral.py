@@ -20,7 +20,7 @@ from pepbayes.priors import (
     ConditionalPEP,
 )
 
-_DEPTH = 14.0  # how far below its peak, in logs, the sum over delta is followed
+_DEPTH = 10.0  # how far below its peak, in logs, the sum over delta is followed
 
 
 class PEPIntegral:
@@ -40,7 +40,11 @@ class PEPIntegral:
             mean = np.where(data.near > 0, mean, data.y)
             self.score = Score(Imaginary(delta, mean[None], np.zeros(1)), data)
         else:
-            self.score = Score(deterministic.table(data, self.powers), data, len(delta), _DEPTH)
+            rule, middle = deterministic.table(data, self.powers), self.node_near(data.N**0.5)
+            self.score = Score(rule, data, len(delta), _DEPTH, middle)
+
+    def node_near(self, delta: float) -> int:
+        return int(np.abs(np.log(self.powers.delta / delta)).argmin())
 
     @cached_property
     def null_evidence(self) -> float | None:

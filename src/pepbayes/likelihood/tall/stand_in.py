@@ -37,7 +37,7 @@ _STATES = 32  # that give the posterior mean, or the spread of the error
 _BEYOND_REACH = 20.0  # a model this far below the best, in log Bayes factor, is never visited
 _LARGEST_SPREAD = 0.25  # of the error among probable models, for it to be corrected
 _LARGEST_MISS = 1.0  # in a model that swaps a term of the best for its nearest rival
-_LEADERS = 10
+_LEADERS = 30
 _FEWEST_REFITS = 128
 _SECONDS_TO_REFIT = 10.0  # of one core, judged from sizes
 
@@ -70,7 +70,7 @@ class QuadraticEvidence(Evidence):
         """The best models, and a spread of the others that will be listed."""
         listed = found.ranked[: job.settings.top]
         return np.union1d(
-            listed[:_LEADERS], listed[np.geomspace(1, len(listed), 24).astype(int) - 1]
+            listed[:_LEADERS], listed[np.geomspace(1, len(listed), 16).astype(int) - 1]
         )
 
     def check(self, found: Candidates, job: Job) -> Check:
