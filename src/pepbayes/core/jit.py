@@ -9,6 +9,7 @@ from numba.extending import overload, register_jitable
 from numpy.typing import NDArray
 
 from pepbayes.core.kernel_cache import cache_for
+from pepbayes.core.linking import CalleePipeline, KernelPipeline
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -21,11 +22,12 @@ _FLAGS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
+CALLEE_FLAGS = _FLAGS | {"pipeline_class": CalleePipeline, "no_cpython_wrapper": True}
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls: cached on disk, without the GIL, never allocating."""
-    dispatcher = njit(nogil=True, **_FLAGS)(function)
+    dispatcher = njit(nogil=True, pipeline_class=KernelPipeline, **_FLAGS)(function)
     dispatcher._cache = cache_for(function)
     return dispatcher
 
@@ -36,16 +38,16 @@ def compiled(
     """Mark a function that kernels call.
 
     Args:
-        inline: "always" is for inner loops. Numba optimises a function again inside each caller,
-            so a large one compiles sooner with "never", and a thin wrapper around it with "source",
-            which copies it into its callers first. Python cannot call these last two.
+        inline: "always" is for inner loops. "never" leaves it to the optimiser even inside
+            such a function, and "source" copies a thin wrapper into its callers before they are
+            compiled. Python cannot call these last two.
         reassociate: Let sums be reordered, so that they run in vector lanes.
     """
-    flags = _FLAGS | ({"fastmath": {"contract", "reassoc", "nsz"}} if reassociate else {})
+    flags = CALLEE_FLAGS | ({"fastmath": {"contract", "reassoc", "nsz"}} if reassociate else {})
     if inline in ("auto", "always"):
         return register_jitable(**flags, **({"forceinline": True} if inline == "always" else {}))
     copied = "always" if inline == "source" else "never"
-    return njit(**flags, inline=copied, forceinline=False, no_cpython_wrapper=True)
+    return njit(**flags, inline=copied, forceinline=False)
 
 
 def implements(method: Callable[..., Any], owner: type, inline: str = "always") -> Callable[[F], F]:
@@ -59,9 +61,9 @@ def implements(method: Callable[..., Any], owner: type, inline: str = "always") 
         def choose(first: Any, *rest: Any) -> Any:
             return function if getattr(first, "instance_class", None) is owner else None
 
-        overload(method, jit_options={"forceinline": inline == "always", **_FLAGS}, strict=False)(
-            choose
-        )
+        overload(
+            method, jit_options={"forceinline": inline == "always", **CALLEE_FLAGS}, strict=False
+        )(choose)
         setattr(owner, method.__name__, function)  # so that the loop also runs uncompiled
         return compiled(inline="always")(function)
 

@@ -2,7 +2,8 @@
 
 `Lanes` values take + - * / with each other and with numbers. They live in rows of arrays made by
 `zeros`. A set of lanes is an integer with one bit for each. LLVM maps the vector to whatever
-registers the processor has.
+registers the processor has. Values from an array of single precision stay so until they meet double
+ones, and a value that is stored takes its array's precision.
 """
 
 import operator
@@ -16,43 +17,55 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 from pepbayes.core.arrays import Floats
+from pepbayes.core.jit import CALLEE_FLAGS
 
 # The same on every processor, so that any worker can take any task. With AVX2 the walk is a
 # sixth slower at 32, and little faster at 8, which would be a single AVX-512 register.
 LANES = 16
 Lanes: TypeAlias = Any
 
-_VECTOR = ir.VectorType(ir.DoubleType(), LANES)
 _WORD = ir.IntType(64)
 
 
-def zeros(rows: int) -> Floats:
+def zeros(rows: int, dtype: type = np.float64) -> Floats:
     """An array with one `Lanes` a row, aligned to the processor's cache lines."""
-    memory = np.zeros(rows * LANES + 8)
-    start = -memory.ctypes.data % 64 // 8
+    memory: Floats = np.zeros(rows * LANES + 16, dtype)
+    start = -memory.ctypes.data % 64 // memory.itemsize
     return memory[start : start + rows * LANES].reshape(rows, LANES)
 
 
 class _LanesType(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name=f"Lanes{LANES}")
+    def __init__(self, dtype: Any, element: Any) -> None:
+        super().__init__(name=f"Lanes{LANES}{dtype}")
+        self.dtype, self.vector = dtype, ir.VectorType(element, LANES)
 
 
-_lanes = _LanesType()
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+_DOUBLES, _SINGLES = (
+    _LanesType(types.float64, ir.DoubleType()),
+    _LanesType(types.float32, ir.FloatType()),
+)
+_OF = {kind.dtype: kind for kind in (_DOUBLES, _SINGLES)}
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
+
+
+def _common(*kinds: Any) -> _LanesType:
+    return _SINGLES if _SINGLES in kinds and _DOUBLES not in kinds else _DOUBLES
+
+
+def _vector(context: Any, builder: Any, value: Any, kind: Any, wanted: _LanesType) -> Any:
+    """A number fills every lane."""
+    if kind == wanted:
+        return value
+    if isinstance(kind, _LanesType):
+        return (builder.fpext if wanted == _DOUBLES else builder.fptrunc)(value, wanted.vector)
+    number = context.cast(builder, value, kind, wanted.dtype)
+    first = builder.insert_element(wanted.vector(None), number, _WORD(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
 def _operands(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    """The arguments as vectors: a number fills every lane."""
-
-    def vector(value: Any, kind: Any) -> Any:
-        if kind == _lanes:
-            return value
-        number = context.cast(builder, value, kind, types.float64)
-        first = builder.insert_element(_VECTOR(None), number, _WORD(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-
-    return list(map(vector, values, signature.args))
+    wanted, given = _common(*signature.args), zip(values, signature.args, strict=True)
+    return [_vector(context, builder, value, kind, wanted) for value, kind in given]
 
 
 def _row_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -61,7 +74,7 @@ def _row_address(context: Any, builder: Any, signature: Any, values: Any) -> Any
     builder.function.attributes.add("nounwind")  # llvmlite omits an alignment that stands alone
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
     address = builder.gep(data, [builder.mul(values[1], _WORD(LANES))])
-    return builder.bitcast(address, _VECTOR.as_pointer())
+    return builder.bitcast(address, _OF[signature.args[0].dtype].vector.as_pointer())
 
 
 @intrinsic
@@ -69,9 +82,9 @@ def load(_: Any, array: Any, row: Any) -> Any:
     """array[row]; of a flat array, the row'th run of `LANES` numbers."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_row_address(context, builder, signature, values), align=8)
+        return builder.load(_row_address(context, builder, signature, values), align=4)
 
-    return _lanes(array, types.int64), generate
+    return _OF[array.dtype](array, types.int64), generate
 
 
 @intrinsic
@@ -79,8 +92,8 @@ def store(_: Any, array: Any, row: Any, value: Any) -> Any:
     """array[row] = value"""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = _operands(context, builder, signature.replace(args=(value,)), values[2:])[0]
-        builder.store(vector, _row_address(context, builder, signature, values), align=8)
+        vector = _vector(context, builder, values[2], value, _OF[array.dtype])
+        builder.store(vector, _row_address(context, builder, signature, values), align=4)
         return context.get_dummy_value()
 
     return types.none(array, types.int64, value), generate
@@ -89,7 +102,7 @@ def store(_: Any, array: Any, row: Any, value: Any) -> Any:
 @intrinsic
 def filled(_: Any, number: Any) -> Any:
     """The number in every lane."""
-    return _lanes(number), lambda *arguments: _operands(*arguments)[0]
+    return _DOUBLES(number), lambda *arguments: _operands(*arguments)[0]
 
 
 @intrinsic
@@ -110,9 +123,9 @@ def only(_: Any, lanes: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bits = builder.trunc(values[0], ir.IntType(LANES))
         flags = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
-        return builder.select(flags, values[1], _VECTOR(None))
+        return builder.select(flags, values[1], value.vector(None))
 
-    return _lanes(types.int64, _lanes), generate
+    return value(types.int64, value), generate
 
 
 @intrinsic
@@ -138,13 +151,14 @@ def _define(instruction: str, *operators: Callable[..., Any]) -> None:
 
     @intrinsic
     def apply(_: Any, left: Any, right: Any) -> Any:
-        return _lanes(left, right), generate
+        return _common(left, right)(left, right), generate
 
     def choose(left: Any, right: Any) -> Any:
-        return (lambda left, right: apply(left, right)) if _lanes in (left, right) else None
+        applies = isinstance(left, _LanesType) or isinstance(right, _LanesType)
+        return (lambda left, right: apply(left, right)) if applies else None
 
     for each in operators:
-        overload(each, jit_options={"forceinline": True}, strict=False)(choose)
+        overload(each, jit_options={"forceinline": True, **CALLEE_FLAGS}, strict=False)(choose)
 
 
 _define("fadd", operator.add, operator.iadd)

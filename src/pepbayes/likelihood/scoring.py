@@ -38,6 +38,7 @@ class _Scorer(NamedTuple):
     data: Any
     work: Work
     ranks: Fitter
+    dependent: Fitter | None  # the same, unless all columns are independent
     columns: Ints
     memo: Floats
     failed: Bools  # the terms of a model that the rule could not score, then whether any was
@@ -75,10 +76,11 @@ class Score:
 
     def _scorer(self, most: int) -> _Scorer:
         data, start = self.data, self.data.term_start
-        room = (
+        work, ranks = (
             work_space(data.x, most, getattr(data, "likelihood", None)),
             fitter(data.layout, most),
         )
+        room = work, ranks, None if data.layout.full_rank else ranks
         failed = np.zeros(len(start), np.bool_)
         return _Scorer(self.rule, data, *room, np.arange(most), np.zeros(self.memo_size), failed)
 
@@ -88,12 +90,18 @@ class Score:
 
 
 @compiled(inline="never")
+def _rank(dependent: Fitter | None, model: Ints, count: int) -> tuple[int, float]:
+    """Numba settles the test when compiling, and so leaves out the fit where it is not needed."""
+    if dependent is None:
+        return count, 1.0
+    return fit_model(dependent, model)
+
+
+@compiled(inline="never")
 def _enter(s: _Scorer, model: Ints) -> int:
     """List a model's columns and return their number; -1 if it is not to be scored."""
     layout, k0 = s.data.layout, s.data.term_start[0]
-    k, rho = list_columns(s.ranks, model, layout.stage, -1), 1.0
-    if not layout.full_rank:
-        k, rho = fit_model(s.ranks, model)
+    k, rho = _rank(s.dependent, model, list_columns(s.ranks, model, layout.stage, -1))
     if s.failed[-1] or not rho >= 0:
         return -1
     for j in range(k):
