@@ -136,7 +136,7 @@ def _weigh(
     batches: Batches,
 ) -> Tally:
     while True:
-        w = state.new_work(tree, top, threshold, approx.log_unit)
+        w = state.new_work(tree, top, threshold, approx.log_unit, bounds.allowance)
         walk.walk(tree, batches, approx, w, None, bounds.stage_path(approx.log_unit))
         if w.top_log_weight.max() < approx.log_unit + state.LOG_WEIGHT_LIMIT:
             return _tally(tree, w, approx.log_unit)

@@ -17,7 +17,7 @@ from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.lanes import LANES
 from pepbayes.core.rank import LEAST_PIVOT
 from pepbayes.linear.least_squares import Layout
-from pepbayes.linear.tree.tail import TAIL, Tail, tail_prior
+from pepbayes.linear.tree.tail import TAIL, Tail, tail_prior, weights_by_size
 from pepbayes.linear.tree.triangle import entries, pack
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models, from_indicators, model_columns
@@ -25,6 +25,7 @@ from pepbayes.space.models import Models, from_indicators, model_columns
 MOST_TERMS = 62
 MOST_STACK_ROWS = 2**19
 _LANE_TERMS = 7
+_MOST_BOUNDED = 12  # terms in a subtree whose mass is worth bounding
 
 
 class Tree(NamedTuple):
@@ -139,7 +140,7 @@ def make_plan(layout: Layout, space: ModelSpace, ranking: Ints, guess: Ints, n_m
         rules.max_size,
         rules.max_width,
         layout.full_rank,
-        Tail(-1, 0, np.empty(0), np.empty((0, 0, 0))),
+        Tail(-1, 0, np.empty(0), np.empty((0, 0, 0)), np.empty((0, 0))),
     )
     decided, batches = _batches(
         tree, layout.stage[terms], wanted, sum(1 << int(depth[j]) for j in guess)
@@ -156,8 +157,14 @@ def _tail(tree: Tree, log_urn: Floats) -> Tail:
     if np.ptp(tree.same_order[depth:]):
         return tree.tail
     parents = int(np.bitwise_or.reduce(tree.parents[depth:]))
+    plain = (np.diff(tree.remaining) == -1) & (tree.parents == 0)
+    plain &= (tree.same_order == tree.same_order[-1]) & (np.arange(len(plain)) >= tree.decided)
+    first = len(plain) - min(np.append(plain[::-1], False).argmin(), _MOST_BOUNDED)
     return Tail(
-        depth, parents, *tail_prior(tree.weight_in[depth:], tree.weight_out[depth:], log_urn)
+        depth,
+        parents,
+        *tail_prior(tree.weight_in[depth:], tree.weight_out[depth:], log_urn),
+        weights_by_size(tree.weight_in[first:], tree.weight_out[first:]),
     )
 
 

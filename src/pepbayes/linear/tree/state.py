@@ -18,6 +18,7 @@ LOG_WEIGHT_LIMIT = 300.0  # in the units of `approx`; past it the sums are void 
 AT, WIDTH, MODEL, ALLOWED, LIVE = range(5)
 LANE_PRIOR, LANE_LOG_PRIOR, WEIGHT, TOTAL = range(4)
 SCORED, VECTORS = range(2)
+LEFT, MOST = range(2)
 
 
 class Work(NamedTuple):
@@ -40,10 +41,13 @@ class Work(NamedTuple):
     top_models: Ints
     top_weight: Floats  # one number: the weight of that least
     counts: Ints  # at SCORED, of models, and VECTORS
+    allowance: Floats  # numbers: the mass LEFT to skip, and the MOST for one subtree
     stop: Bools
 
 
-def new_work(tree: Tree, top: int, log_threshold: float, log_unit: float) -> Work:
+def new_work(
+    tree: Tree, top: int, log_threshold: float, log_unit: float, allowance: float = 0.0
+) -> Work:
     """Empty sums, and room for the `top` heaviest models above a threshold."""
     terms = len(tree.parents)
     return Work(
@@ -62,6 +66,7 @@ def new_work(tree: Tree, top: int, log_threshold: float, log_unit: float) -> Wor
         top_models=np.full(top, -1),
         top_weight=np.array([math.exp(log_threshold - log_unit)]),
         counts=np.zeros(2, np.int64),
+        allowance=np.array([allowance, 0.0]),
         stop=stop_flag(),
     )
 

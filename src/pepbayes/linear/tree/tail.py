@@ -51,6 +51,7 @@ class Tail(NamedTuple):
     parents: int  # of any of its terms, as a bit set
     own_weight: Floats  # by leaf
     urn: Floats  # [allowed before, chosen before, chosen in the tail]
+    by_size: Floats  # [m, s]: the own weight of all choices of s among the last m terms, if plain
 
 
 def tail_prior(weight_in: Floats, weight_out: Floats, log_urn: Floats) -> tuple[Floats, Floats]:
@@ -65,6 +66,14 @@ def tail_prior(weight_in: Floats, weight_out: Floats, log_urn: Floats) -> tuple[
         np.where(taken, weight_in, weight_out).prod(axis=1),
         np.exp(steps + log_all[m + TAIL] - log_all[m]),
     )
+
+
+def weights_by_size(weight_in: Floats, weight_out: Floats) -> Floats:
+    """`Tail.by_size`, for the last terms."""
+    sums = np.eye(len(weight_in) + 1)
+    for m in range(1, len(sums)):
+        sums[m] = weight_out[-m] * sums[m - 1] + weight_in[-m] * np.roll(sums[m - 1], 1)
+    return sums
 
 
 @compiled(inline="always")

@@ -10,11 +10,13 @@ import numpy as np
 from pepbayes.linear.routes import RatioRoute
 from pepbayes.linear.table import BayesFactorTable
 from pepbayes.linear.tree.plan import Batches, Plan, least_log_prior
+from pepbayes.linear.tree.tail import TAIL
 from pepbayes.linear.tree.weights import PruningBounds
 from pepbayes.space.census import Count
 from pepbayes.space.model_space import ModelSpace
 
 SKIPPED_MASS = 1e-8  # the most posterior mass that skipped models may hold
+_PAID_SHARE = 0.7  # of that, for `allowance`; the rest is for the fixed cut
 _SKIP_FROM = 2**16  # a space of no more models than this is scored in full
 
 
@@ -30,13 +32,14 @@ class Tasks:
         table: BayesFactorTable,
     ) -> None:
         self.space, self.count, self.plan = space, count, plan
-        log_least = math.log(SKIPPED_MASS) - _log_prior_mass(space)
+        n_tasks = np.clip(count.value >> 25, min(count.value >> 17, 128) or 1, 2**14)
+        self.n_tasks, skips = int(min(n_tasks, len(plan.batches.models))), count.value > _SKIP_FROM
+        paid = SKIPPED_MASS * _PAID_SHARE * (skips and len(plan.tree.tail.by_size) > TAIL)
+        log_least = math.log(SKIPPED_MASS - paid) - _log_prior_mass(space)
         log_most = 3 - max(least_log_prior(space), -60)
         order = route.layout.stage[plan.terms], np.array(route.wide_stages, np.int64)
         staged = (route.staged, *order) if route.staged else None
-        self.bounds = PruningBounds(table, log_least, log_most, count.value > _SKIP_FROM, staged)
-        n_tasks = np.clip(count.value >> 25, min(count.value >> 17, 128) or 1, 2**14)
-        self.n_tasks = int(min(n_tasks, len(plan.batches.models)))
+        self.bounds = PruningBounds(table, log_least, log_most, skips, paid / self.n_tasks, staged)
 
     def batches(self, start: int, end: int) -> Iterator[Batches]:
         """Those of each task from `start` up to `end`."""

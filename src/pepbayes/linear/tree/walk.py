@@ -14,8 +14,8 @@ from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, kernel
 from pepbayes.core.lanes import LANES, Lanes, below, count_bits, filled, load, only, store
 from pepbayes.core.rank import LEAST_PIVOT
+from pepbayes.linear.tree import allowance, stages
 from pepbayes.linear.tree import averages as moments
-from pepbayes.linear.tree import stages
 from pepbayes.linear.tree.averages import Averages
 from pepbayes.linear.tree.leaves import is_plain_tail, weigh_leaf, weigh_tail
 from pepbayes.linear.tree.plan import Batches, Tree
@@ -49,6 +49,7 @@ def walk(
     for b in range(len(batches.models)):
         models = batches.models[b]
         _enter(tree, models, batches.log_prior[b], batches.allowed[b], w, staged)
+        allowance.set_threshold(tree, w, len(batches.models) - b)
         total = _descend(tree, approx, w, averages, staged)
         for d in range(tree.decided):
             store(w.batch_inclusion, d, only(_lanes_with(models, d), total))
@@ -129,7 +130,10 @@ def _descend(
                 live &= below(rho, approx.limits[w.path[d, WIDTH], REACH if d < terms else CUT])
             if staged is not None:
                 live &= below(rho, stages.reach(staged, d))
-            if averages is None:  # noqa: SIM102 - on its own, Numba settles this when compiling
+            if averages is None:  # on its own, Numba settles this when compiling
+                bounded = live and d <= tree.tail.depth and terms - d < len(tree.tail.by_size)
+                if bounded and allowance.is_paid_for(tree, approx, w, d, rho, live):
+                    live = 0
                 if live and d == tree.tail.depth and is_plain_tail(tree, approx, w, rho):
                     total, live = weigh_tail(tree, approx, w, rho, live), 0
         if live and d < terms and not w.stop[0]:

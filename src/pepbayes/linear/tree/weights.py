@@ -24,9 +24,10 @@ from pepbayes.linear.tree.tail import TAIL
 
 _DEGREE = 12
 _SQUARINGS = 6
+_CHARGE_POINTS = 64
 _INTERPOLATION = Interpolation(_DEGREE)
 
-CUT, REACH, LOW, HIGH, CENTRE, TAIL_LOW = range(6)
+CUT, REACH, LOW, HIGH, CENTRE, TAIL_LOW, CHARGE = range(7)
 
 
 class WeightApproximation(NamedTuple):
@@ -34,7 +35,8 @@ class WeightApproximation(NamedTuple):
 
     `limits` has a row for each width. From rho = CUT on, a model is skipped; from REACH on, so is
     every wider one. The window runs from LOW to HIGH, and CENTRE is its c. From TAIL_LOW
-    on, a model of this width or up to `TAIL` more is either skipped or in its window.
+    on, a model of this width or up to `TAIL` more is either skipped or in its window. In any
+    window, one more column multiplies the Bayes factor at the same rho by CHARGE at most.
     """
 
     table: tables.BayesFactorTable
@@ -50,6 +52,7 @@ class PruningBounds(NamedTuple):
     log_least: float  # below this they are negligible
     log_most: float  # above this there are very few
     skips: bool
+    allowance: float  # the further mass that each task may skip
     staged: tuple[StagedTable, Ints, Ints] | None = None  # the first arguments of `new_path`
 
     def stage_path(self, log_total: float) -> StagePath | None:
@@ -89,8 +92,18 @@ def approximate_weights(
     reach = np.maximum.accumulate(cut[::-1])[::-1]
     covered_from = np.append(np.where(high >= np.minimum(cut, 1), low, np.inf), np.zeros(TAIL))
     tail_low = np.max([covered_from[i : i + widths] for i in range(TAIL + 1)], axis=0)
-    limits = np.column_stack([cut, reach, low, high, centre, tail_low])
+    limits = np.column_stack([cut, reach, low, high, centre, tail_low, _charges(table, low, high)])
     return WeightApproximation(table, limits, coefficients, log_total)
+
+
+def _charges(table: tables.BayesFactorTable, low: Floats, high: Floats) -> Floats:
+    """The ratio is smooth in rho, so a margin covers what lies between the points of a grid."""
+    values = np.empty((len(low), 1, _CHARGE_POINTS))
+    grid = np.geomspace(low.min(), min(max(high.max(), low.max()), 1.0), _CHARGE_POINTS)
+    tables.fill_values(table, np.tile(grid, (len(low), 1)), values)
+    steps = np.diff(values[:, 0], axis=0)
+    margin = np.abs(np.diff(steps, axis=1)).max(axis=1)
+    return np.exp(np.append(steps.max(axis=1) + margin, -np.inf).clip(None, 20))
 
 
 @compiled(inline="always")

@@ -1,0 +1,75 @@
+"""Skip a subtree whose whole mass is bounded, and charge that bound to the task's allowance.
+
+No model below a node fits better than the fullest, but each further column is charged for. So the
+subtree's mass is at most the fullest model's Bayes factor at the node's own width, times the sum
+over s of the prior weight and the least charge. Most subtrees lie far above or below any threshold,
+so paying only for those that are skipped affords a much higher one than a fixed cut does.
+"""
+
+from __future__ import annotations
+
+from pepbayes.core.jit import compiled
+from pepbayes.core.lanes import LANES, Lanes, below, count_bits, load, only, store
+from pepbayes.linear.table import LOG_BF
+from pepbayes.linear.tree.plan import Tree
+from pepbayes.linear.tree.state import (
+    ALLOWED,
+    LANE_PRIOR,
+    LEFT,
+    MODEL,
+    MOST,
+    WEIGHT,
+    WIDTH,
+    Work,
+)
+from pepbayes.linear.tree.weights import CENTRE, CHARGE, HIGH, LOW, WeightApproximation, in_window
+
+_EAGERNESS = 16.0  # the threshold over the even share; few subtrees come near it
+
+
+@compiled(inline="always")
+def set_threshold(tree: Tree, w: Work, batches_left: int) -> None:
+    """From what is left for each tail that is still to come."""
+    tails = batches_left * float(1 << max(tree.tail.depth - tree.decided, 0))
+    w.allowance[MOST] = _EAGERNESS * w.allowance[LEFT] / tails
+
+
+@compiled()
+def is_paid_for(
+    tree: Tree, approx: WeightApproximation, w: Work, d: int, least_rho: Lanes, live: int
+) -> bool:
+    """Whether the node at depth d, below which all terms are like the tail's, can be skipped."""
+    limits, most = approx.limits[w.path[d, WIDTH]], min(w.allowance[MOST], w.allowance[LEFT])
+    if not (most > 0 and limits[HIGH] > 0) or live & below(least_rho, limits[LOW]):
+        return False
+    inside = below(least_rho, limits[HIGH])
+    rho = only(inside, least_rho - limits[HIGH]) + limits[HIGH]
+    z = (rho - limits[CENTRE]) / (rho + limits[CENTRE])
+    bf = in_window(approx, w.path[d, WIDTH], z, LOG_BF)
+    bound = only(live, bf * (_charged_prior(tree, approx, w, d) * load(w.rows, LANE_PRIOR)))
+    if below(most, bound):
+        return False
+    store(w.rows, WEIGHT, bound)
+    total = 0.0
+    for lane in range(LANES):
+        total += w.rows[WEIGHT, lane]
+    if not total <= most:
+        return False
+    w.allowance[LEFT] -= total
+    return True
+
+
+@compiled(inline="always")
+def _charged_prior(tree: Tree, approx: WeightApproximation, w: Work, d: int) -> float:
+    """The prior weight of the subtree's models, each times the charge for its further columns."""
+    m, width, same_order = len(tree.parents) - d, w.path[d, WIDTH], tree.same_order[d]
+    chosen = count_bits(w.path[d, MODEL] & same_order)
+    allowed = count_bits(w.path[d, ALLOWED] & same_order)
+    factor, total = w.prior[d], 0.0
+    for i in range(m):
+        factor *= tree.urn[1, allowed - chosen + i] * tree.urn[2, allowed + i]
+    for s in range(m):
+        total += factor * tree.tail.by_size[m, s]
+        charge = approx.limits[width + s, CHARGE] if width + s < len(approx.limits) else 0.0
+        factor *= charge * tree.urn[0, chosen + s] / tree.urn[1, allowed - chosen + m - s - 1]
+    return total + factor * tree.tail.by_size[m, m]
