@@ -35,3 +35,12 @@ def test_the_generator_is_splitmix64():
     draws = np.empty(20_000)
     _fill(random_state(1, 2), draws)
     assert stats.kstest(draws, "uniform").pvalue > 0.01
+
+
+def test_single_lanes_stay_single():
+    rows = lanes.zeros(3, np.float32)
+    rows[:2] = np.random.default_rng(0).random((2, lanes.LANES))
+    a, b = rows[:2]
+    _arithmetic(rows)
+    np.testing.assert_array_equal(rows[2], np.where(a < b, (2 * a - b) / (b + 1), 0))
+    assert rows.ctypes.data % 64 == 0

@@ -148,3 +148,31 @@ def test_inclusion_bayes_factors_are_right_or_at_their_stated_limit():
     fit = pb.select("y ~ .", plain.simulated(200, 17), model_prior="bernoulli(1e-9)")
     expected = listed(fit).inclusion_log_bf.clip(-np.log(1e6), np.log(1e6))
     assert fit.inclusion_log_bf.to_numpy() == pytest.approx(expected.to_numpy(), abs=0.01)
+
+
+@pytest.mark.parametrize("allowed", [1e-8, 1e-3])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"prior": "hyper-g", "model_prior": "beta-binomial(1, 4, max_size=14)"},
+        {"prior": "bic", "model_prior": pb.model_priors.Bernoulli(np.linspace(0.1, 0.9, 23))},
+    ],
+)
+def test_skipping_and_rounding_stay_within_the_stated_mass(options, allowed, monkeypatch):
+    growth = pb.datasets.growth()
+    data = growth[["y", *growth.columns.drop("y")[:23]]]
+
+    def walked(**constants):
+        for name, value in constants.items():
+            monkeypatch.setattr(f"pepbayes.linear.tree.tasks.{name}", value)
+        return pb.select("y ~ .", data, method="enumerate", top=5, **options)
+
+    monkeypatch.setattr("pepbayes.linear.tree.plan._WORTH_REORDERING", 2**16)
+    fit, cut_only = walked(SKIPPED_MASS=allowed), walked(_PAID_SHARE=0)
+    whole = walked(_SKIP_FROM=2**62)
+    lost = whole.model_posterior.log_normaliser - fit.model_posterior.log_normaliser
+    assert abs(lost) < allowed
+    assert (fit.inclusion - whole.inclusion).abs().max() < allowed
+    assert list(fit.models(5).terms) == list(whole.models(5).terms)
+    assert allowed < 1e-3 or fit.details["vector_steps"] < cut_only.details["vector_steps"]

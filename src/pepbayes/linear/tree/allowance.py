@@ -4,10 +4,16 @@ No model below a node fits better than the fullest, but each further column is c
 subtree's mass is at most the fullest model's Bayes factor at the node's own width, times the sum
 over s of the prior weight and the least charge. Most subtrees lie far above or below any threshold,
 so paying only for those that are skipped affords a much higher one than a fixed cut does.
+
+A tail that is too heavy to skip may still be light enough for single precision, which is twice as
+quick. Its rounding is charged likewise.
 """
 
 from __future__ import annotations
 
+import numpy as np
+
+from pepbayes.core import vectorised
 from pepbayes.core.jit import compiled
 from pepbayes.core.lanes import LANES, Lanes, below, count_bits, load, only, store
 from pepbayes.linear.table import LOG_BF
@@ -25,6 +31,7 @@ from pepbayes.linear.tree.state import (
 from pepbayes.linear.tree.weights import CENTRE, CHARGE, HIGH, LOW, WeightApproximation, in_window
 
 _EAGERNESS = 16.0  # the threshold over the even share; few subtrees come near it
+_LOOSENESS = 16.0  # of a tail's bound over its mass, as a rule
 
 
 @compiled(inline="always")
@@ -35,28 +42,44 @@ def set_threshold(tree: Tree, w: Work, batches_left: int) -> None:
 
 
 @compiled()
-def is_paid_for(
+def mass_bound(
     tree: Tree, approx: WeightApproximation, w: Work, d: int, least_rho: Lanes, live: int
-) -> bool:
-    """Whether the node at depth d, below which all terms are like the tail's, can be skipped."""
-    limits, most = approx.limits[w.path[d, WIDTH]], min(w.allowance[MOST], w.allowance[LEFT])
-    if not (most > 0 and limits[HIGH] > 0) or live & below(least_rho, limits[LOW]):
-        return False
-    inside = below(least_rho, limits[HIGH])
-    rho = only(inside, least_rho - limits[HIGH]) + limits[HIGH]
+) -> float:
+    """For the node at depth d, below which all terms are like the tail's. It may be infinite."""
+    limits = approx.limits[w.path[d, WIDTH]]
+    if not (w.allowance[LEFT] > 0 and limits[HIGH] > 0) or live & below(least_rho, limits[LOW]):
+        return np.inf
+    rho = only(below(least_rho, limits[HIGH]), least_rho - limits[HIGH]) + limits[HIGH]
     z = (rho - limits[CENTRE]) / (rho + limits[CENTRE])
     bf = in_window(approx, w.path[d, WIDTH], z, LOG_BF)
-    bound = only(live, bf * (_charged_prior(tree, approx, w, d) * load(w.rows, LANE_PRIOR)))
-    if below(most, bound):
+    return _charged_prior(tree, approx, w, d) * _sum(w, only(live, bf * load(w.rows, LANE_PRIOR)))
+
+
+@compiled(inline="always")
+def pays_to_skip(w: Work, bound: float) -> bool:
+    """Whether the allowance takes on this mass."""
+    if not bound <= min(w.allowance[MOST], w.allowance[LEFT]):
         return False
-    store(w.rows, WEIGHT, bound)
-    total = 0.0
-    for lane in range(LANES):
-        total += w.rows[WEIGHT, lane]
-    if not total <= most:
-        return False
-    w.allowance[LEFT] -= total
+    w.allowance[LEFT] -= bound
     return True
+
+
+@compiled(inline="always")
+def is_light(approx: WeightApproximation, w: Work, bound: float) -> bool:
+    """Whether a tail may be weighed in single precision."""
+    affordable = min(_LOOSENESS * w.allowance[MOST], w.allowance[LEFT])
+    return bound < w.top_weight[0] and bound * approx.single_error <= affordable
+
+
+@compiled(inline="always")
+def pay_for_rounding(approx: WeightApproximation, w: Work, total: Lanes) -> None:
+    w.allowance[LEFT] -= approx.single_error * _sum(w, total)
+
+
+@compiled(inline="always")
+def _sum(w: Work, values: Lanes) -> float:
+    store(w.rows, WEIGHT, values)
+    return vectorised.total(w.rows[WEIGHT, :LANES])
 
 
 @compiled(inline="always")

@@ -33,6 +33,7 @@ from pepbayes.linear.tree.weights import (
     LOW,
     TAIL_LOW,
     WeightApproximation,
+    from_root,
     in_window,
 )
 
@@ -49,13 +50,24 @@ def is_plain_tail(tree: Tree, approx: WeightApproximation, w: Work, least_rho: L
 
 @compiled()
 def weigh_tail(
-    tree: Tree, approx: WeightApproximation, w: Work, least_rho: Lanes, live: int
+    tree: Tree,
+    approx: WeightApproximation,
+    w: Work,
+    least_rho: Lanes,
+    live: int,
+    rows: Floats,
+    coefficients: Floats,
+    top_weight: Floats | None,
 ) -> Lanes:
-    """Weigh the models below a plain node at the tail; return their total."""
+    """Weigh the models below a plain node at the tail; return their total.
+
+    The work has the precision of `rows` and `coefficients`. Without the `top_weight`, no model
+    is among the top.
+    """
     d = tree.tail.depth
     model, same_order = w.path[d, MODEL], tree.same_order[d]
     urn = tree.tail.urn[count_bits(w.path[d, ALLOWED] & same_order), count_bits(model & same_order)]
-    tail.expand(w.stack, w.path[d, AT], w.tail_rows)
+    tail.expand(w.stack, w.path[d, AT], rows)
     total, scored, vectors = filled(0.0), 0, 0
     for size in range(tail.TAIL + 1):
         width, prior = w.path[d, WIDTH] + size, w.prior[d] * urn[size]
@@ -63,21 +75,23 @@ def weigh_tail(
         if not below(least_rho, cut):
             continue
         first, end = tail.FIRST_LEAF[size], tail.FIRST_LEAF[size + 1]
-        lane_prior, of_size = prior * load(w.rows, LANE_PRIOR), filled(0.0)
+        store(rows, 0, prior * load(w.rows, LANE_PRIOR))
+        lane_prior, c = load(rows, 0), coefficients[width, LOG_BF]
+        of_size = only(0, lane_prior)
         for leaf in range(first, end):
-            rho = load(w.tail_rows, tail.LEAF_ROW[leaf])
-            bf = in_window(approx, width, (rho - centre) / (rho + centre), LOG_BF)
+            rho = load(rows, tail.LEAF_ROW[leaf])
+            bf = from_root(c, (rho - centre) / (rho + centre))
             weight = only(below(rho, cut), bf * (tree.tail.own_weight[leaf] * lane_prior))
             store(w.tail_weights, leaf, load(w.tail_weights, leaf) + weight)
             of_size += weight
             scored += count_bits(below(rho, cut) & live)
-        heavy = below(w.top_weight[0], of_size)
-        if heavy:
-            for leaf in range(first, end):
+        if top_weight is not None:
+            heavy = below(top_weight[0], of_size)
+            for leaf in range(first, end if heavy else first):
                 row, own = tail.LEAF_ROW[leaf], tree.tail.own_weight[leaf]
-                lanes = heavy & below(load(w.tail_rows, row), cut)
+                lanes = heavy & below(load(rows, row), cut)
                 suffix = _suffix(tree, model) | tail.LEAF_TERMS[leaf] << d
-                _weigh_singly(approx, w, lanes, w.tail_rows[row], width, suffix, prior * own)
+                _weigh_singly(approx, w, lanes, rows[row], width, suffix, prior * own)
         row = count_bits(model) + size
         store(w.sizes, row, load(w.sizes, row) + of_size)
         total += of_size

@@ -25,6 +25,7 @@ from pepbayes.space.models import Models, from_indicators, model_columns
 MOST_TERMS = 62
 MOST_STACK_ROWS = 2**19
 _LANE_TERMS = 7
+_WORTH_REORDERING, _MODELS_TRIED = 2**26, 64
 _MOST_BOUNDED = 12  # terms in a subtree whose mass is worth bounding
 
 
@@ -114,10 +115,30 @@ def forward_order(tested: Floats, space: ModelSpace) -> Ints:
     return np.array(order)
 
 
+def typical_order(tested: Floats, space: ModelSpace) -> Ints:
+    """The terms by how much they change log rho in random models, which is what the walk meets.
+
+    With the least of them in the tail and across the lanes, a subtree's bound is tightest.
+    """
+    gram, random = tested @ tested.T, np.random.default_rng(0)
+    effect = np.zeros(len(gram) - 1)
+    for held in random.random((_MODELS_TRIED, len(effect))) < 0.5:
+        inside, outside = np.flatnonzero(held), np.flatnonzero(~held)
+        inverse = np.linalg.pinv(gram[np.ix_(inside, inside)], hermitian=True)
+        slopes = inverse @ gram[inside]
+        left = gram - gram[:, inside] @ slopes
+        rho, lengths = max(left[-1, -1], LEAST_PIVOT), np.diag(left)[outside].clip(LEAST_PIVOT)
+        effect[inside] += np.log1p(slopes[:, -1] ** 2 / np.diag(inverse).clip(1) / rho) ** 2
+        effect[outside] += np.log((1 - left[outside, -1] ** 2 / lengths / rho).clip(1e-9)) ** 2
+    return np.argsort(-np.add.reduceat(effect, space.column_start[:-1]), kind="stable")
+
+
 def make_plan(layout: Layout, space: ModelSpace, ranking: Ints, guess: Ints, n_models: int) -> Plan:
     """Lay out the walk, given the terms from strongest to weakest and those of a good model."""
     rules = space.rules
     wanted = 2 ** min(20, round(math.log2(n_models) / 2 + 1))
+    if n_models >= _WORTH_REORDERING and layout.full_rank and not layout.stage.any():
+        ranking = typical_order(layout.tested, space)
     terms = _tree_order(space, ranking, round(math.log2(wanted)))
     terms = terms[np.argsort(layout.stage[terms], kind="stable")]
     depth = np.argsort(terms)

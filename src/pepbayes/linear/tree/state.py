@@ -26,6 +26,7 @@ class Work(NamedTuple):
 
     stack: Floats
     tail_rows: Floats
+    single_rows: Floats  # the same in single precision
     path: (
         Ints  # (depth, AT .. LIVE): the node's triangle and width, two sets of terms, one of lanes
     )
@@ -53,6 +54,7 @@ def new_work(
     return Work(
         stack=lanes.zeros(tree.slot[-1]),
         tail_rows=lanes.zeros(tail.ROWS),
+        single_rows=lanes.zeros(tail.ROWS, np.float32),
         path=np.zeros((terms + 1, 5), np.int64),
         prior=np.zeros(terms + 1),
         lane_models=np.zeros(lanes.LANES, np.int64),

@@ -39,7 +39,8 @@ class Tasks:
         log_most = 3 - max(least_log_prior(space), -60)
         order = route.layout.stage[plan.terms], np.array(route.wide_stages, np.int64)
         staged = (route.staged, *order) if route.staged else None
-        self.bounds = PruningBounds(table, log_least, log_most, skips, paid / self.n_tasks, staged)
+        allowance = paid / self.n_tasks, _single_error(route, table.n) if paid else 1.0
+        self.bounds = PruningBounds(table, log_least, log_most, skips, *allowance, staged)
 
     def batches(self, start: int, end: int) -> Iterator[Batches]:
         """Those of each task from `start` up to `end`."""
@@ -47,6 +48,17 @@ class Tasks:
         for task in range(start, end):
             rows = slice(total * task // self.n_tasks, total * (task + 1) // self.n_tasks)
             yield Batches._make(array[rows] for array in self.plan.batches)
+
+
+def _single_error(route: RatioRoute, n: int) -> float:
+    """A generous estimate of the relative error of a weight in single precision.
+
+    Rounding in rho grows with the columns' dependence and with the fit, and a Bayes factor is near
+    rho^(-n/2). The squarings add their own.
+    """
+    factor = route.layout.tested[:-1, : len(route.layout.tested) - 1]
+    growth = max(np.linalg.norm(np.linalg.inv(factor), axis=0).max(), route.least_rho**-0.5)
+    return float(np.finfo(np.float32).eps * (128 + n / 2 * growth))
 
 
 def _log_prior_mass(space: ModelSpace) -> float:

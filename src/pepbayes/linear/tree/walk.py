@@ -131,11 +131,12 @@ def _descend(
             if staged is not None:
                 live &= below(rho, stages.reach(staged, d))
             if averages is None:  # on its own, Numba settles this when compiling
-                bounded = live and d <= tree.tail.depth and terms - d < len(tree.tail.by_size)
-                if bounded and allowance.is_paid_for(tree, approx, w, d, rho, live):
-                    live = 0
+                bound = math.inf
+                if live and d <= tree.tail.depth and terms - d < len(tree.tail.by_size):
+                    bound = allowance.mass_bound(tree, approx, w, d, rho, live)
+                    live = 0 if allowance.pays_to_skip(w, bound) else live
                 if live and d == tree.tail.depth and is_plain_tail(tree, approx, w, rho):
-                    total, live = weigh_tail(tree, approx, w, rho, live), 0
+                    total, live = _weigh_tail(tree, approx, w, rho, live, bound), 0
         if live and d < terms and not w.stop[0]:
             w.path[d, LIVE] = live
             _take(tree, w, d)
@@ -170,6 +171,19 @@ def _descend(
         if staged is not None:
             stages.step(staged, d, 0, filled(0.0))
         d += 1
+
+
+@compiled(inline="source")
+def _weigh_tail(
+    tree: Tree, approx: WeightApproximation, w: Work, rho: Lanes, live: int, bound: float
+) -> Lanes:
+    if not allowance.is_light(approx, w, bound):
+        return weigh_tail(
+            tree, approx, w, rho, live, w.tail_rows, approx.coefficients, w.top_weight
+        )
+    total = weigh_tail(tree, approx, w, rho, live, w.single_rows, approx.singles, None)
+    allowance.pay_for_rounding(approx, w, total)
+    return total
 
 
 @compiled(inline="always")

@@ -15,7 +15,7 @@ import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled
-from pepbayes.core.lanes import Lanes, filled
+from pepbayes.core.lanes import Lanes
 from pepbayes.core.piecewise import Interpolation
 from pepbayes.linear import table as tables
 from pepbayes.linear.staged import StagedTable
@@ -42,6 +42,8 @@ class WeightApproximation(NamedTuple):
     table: tables.BayesFactorTable
     limits: Floats
     coefficients: Floats  # (widths, LOG_BF .. LOG_T_SQUARED, degree + 1)
+    singles: Floats  # the same in single precision
+    single_error: float  # the relative error of a tail that is weighed in it
     log_unit: float
 
 
@@ -53,6 +55,7 @@ class PruningBounds(NamedTuple):
     log_most: float  # above this there are very few
     skips: bool
     allowance: float  # the further mass that each task may skip
+    single_error: float
     staged: tuple[StagedTable, Ints, Ints] | None = None  # the first arguments of `new_path`
 
     def stage_path(self, log_total: float) -> StagePath | None:
@@ -93,7 +96,8 @@ def approximate_weights(
     covered_from = np.append(np.where(high >= np.minimum(cut, 1), low, np.inf), np.zeros(TAIL))
     tail_low = np.max([covered_from[i : i + widths] for i in range(TAIL + 1)], axis=0)
     limits = np.column_stack([cut, reach, low, high, centre, tail_low, _charges(table, low, high)])
-    return WeightApproximation(table, limits, coefficients, log_total)
+    singles = coefficients.clip(-1e30, 1e30).astype(np.float32)
+    return WeightApproximation(table, limits, coefficients, singles, bounds.single_error, log_total)
 
 
 def _charges(table: tables.BayesFactorTable, low: Floats, high: Floats) -> Floats:
@@ -109,9 +113,16 @@ def _charges(table: tables.BayesFactorTable, low: Floats, high: Floats) -> Float
 @compiled(inline="always")
 def in_window(approx: WeightApproximation, width: int, z: Lanes, which: int) -> Lanes:
     """The exponential of one of the table's functions; the Bayes factor is over e^log_unit."""
-    c, square = approx.coefficients[width, which], z * z
-    even, odd = square * c[_DEGREE] + c[_DEGREE - 2], filled(c[_DEGREE - 1])
-    for power in range(_DEGREE - 4, -1, -2):  # two chains, which the processor runs side by side
+    return from_root(approx.coefficients[width, which], z)
+
+
+@compiled(inline="always")
+def from_root(c: Floats, z: Lanes) -> Lanes:
+    """The same, given the coefficients, in their precision and that of z."""
+    square = z * z
+    even, odd = square * c[_DEGREE] + c[_DEGREE - 2], square * c[_DEGREE - 1] + c[_DEGREE - 3]
+    even = even * square + c[_DEGREE - 4]
+    for power in range(_DEGREE - 6, -1, -2):  # two chains, which the processor runs side by side
         even, odd = even * square + c[power], odd * square + c[power + 1]
     value = even + z * odd
     for _ in range(_SQUARINGS):
