@@ -82,6 +82,16 @@ def test_correlated_terms_that_do_not_stand_in_for_each_other_form_no_set():
     assert "share their probability" not in fit.summary()
 
 
+def test_the_summary_and_the_report_show_a_set(tmp_path):
+    fit = pb.select("y ~ .", rivals(seed=2))
+    assert fit.median_model == ["b"]
+    assert "a2, a3" in fit.summary()
+    pb.write_report(fit, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "a2, a3" in page
+    assert "In a set of correlated terms, at least one is very likely" in page
+
+
 def test_factors_have_their_largest_canonical_correlation():
     random = np.random.default_rng(2)
     first = random.integers(3, size=120)

@@ -14,10 +14,12 @@ from pepbayes.cli.cluster import connect
 from pepbayes.cli.options import MODEL, OUTPUT, Reading
 from pepbayes.cli.output import check_outputs, show, show_json
 from pepbayes.core.checks import check_count, check_number
-from pepbayes.errors import DataError, OptionError
+from pepbayes.errors import DataError, OptionError, suggestion
 from pepbayes.options import MOST_MODELS, Coefficients, Model, Settings, Space
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from pepbayes.results.fit import Fit
 
 
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Results:
     coefficients: bool = False
-    """Also give the coefficients, averaged over models."""
+    """Also give the coefficients, averaged over models, with any odds or rate ratios."""
 
     center: Annotated[bool, Parameter(negative="--no-center")] = True
     """Centre the parts of interactions. If not, they are raw products, as in lm."""
@@ -35,6 +37,12 @@ class Results:
 
     level: float = 0.95
     """The probability of the intervals and the credible sets."""
+
+    if_included: bool = False
+    """Add to the coefficients their values in the models that hold them."""
+
+    errors: bool = False
+    """Add to the coefficients their Monte Carlo errors."""
 
     terms: int = 50
     """How many of the most probable terms to list."""
@@ -54,6 +62,9 @@ class Results:
     report: Path | None = None
     """Write a self-contained HTML report to this file."""
 
+    exposure: str | None = None
+    """The variable whose effect leads the report; by default the kept ones."""
+
     export_inclusion: Path | None = None
     """Write the inclusion probabilities to a .csv, .tsv, .md or .tex file."""
 
@@ -71,6 +82,12 @@ class Results:
     def need_average(self) -> bool:
         return any([self.coefficients, self.save, self.report, self.export_coefficients])
 
+    def table(self, fit: "Fit") -> "pd.DataFrame":
+        """The coefficients, as asked for."""
+        return fit.coefficient_table(
+            self.level, center=self.center, if_included=self.if_included, errors=self.errors
+        )
+
     def check(self) -> None:
         """Refuse now what would otherwise fail after the search."""
         from pepbayes.cli.tables import check_endings
@@ -80,6 +97,12 @@ class Results:
             raise OptionError("--format prints one table: give --coefficients or --credible-sets.")
         if self.save_rows and not self.save:
             raise OptionError("--save-rows needs --save.")
+        if self.exposure and not self.report:
+            raise OptionError("--exposure needs --report.")
+        if (self.errors or self.if_included) and not (
+            self.coefficients or self.export_coefficients
+        ):
+            raise OptionError("--errors and --if-included need --coefficients or their export.")
         check_number("--level", self.level, below=1)
         check_count("--terms", self.terms)
         check_count("--models", self.models, most=MOST_MODELS)
@@ -110,6 +133,8 @@ def select(
 
     def run(**shared: Any) -> "Fit":
         table = reading.read(file, options.needed_columns(model, formula))
+        if (name := results.exposure) and name not in table:
+            raise OptionError(f"--exposure {name!r} is not a column.{suggestion(name, table)}")
         chosen = options.keywords(model, prior, space, max_size=max_size)
         return pb.select(formula, table, **chosen, **shared)
 
@@ -142,8 +167,9 @@ def select_summary(
         means: A further column that has the variables' means.
         sd: A further column that has their standard deviations, for a correlation matrix.
     """
-    if results.save_rows:
-        raise OptionError("--save-rows does not apply: a matrix has no rows.")
+    if results.save_rows or results.exposure:
+        flag = "--save-rows" if results.save_rows else "--exposure"
+        raise OptionError(f"{flag} does not apply: a matrix has no rows.")
 
     def run(**shared: Any) -> "Fit":
         chosen = options.keywords(prior, space, max_size=max_size)
@@ -186,33 +212,28 @@ def _write_files(fit: "Fit", results: Results) -> None:
     if results.export_models:
         pb.export_table(fit.models(results.models), results.export_models)
     if results.export_coefficients:
-        pb.export_table(
-            fit.coefficients(results.level, center=results.center), results.export_coefficients
-        )
+        pb.export_table(results.table(fit), results.export_coefficients)
     if results.report:
-        pb.write_report(fit, results.report)
+        pb.write_report(fit, results.report, exposure=results.exposure)
 
 
 def _show_rest(fit: "Fit", results: Results) -> None:
     from pepbayes.cli import tables
 
-    coefficients = (
-        fit.coefficients(results.level, center=results.center) if results.coefficients else None
-    )
     sets = fit.credible_sets(results.level) if results.credible_sets else None
     if results.json:
         result = fit.to_dict(results.models)
         if sets is not None:
             result |= {"level": results.level, "credible_sets": tables.records(sets)}
-        if coefficients is not None:
-            result |= {"level": results.level, "coefficients": tables.by_row(coefficients)}
+        if results.coefficients:
+            table = replace(results, if_included=True, errors=True).table(fit)
+            result |= {"level": results.level, "coefficients": tables.by_row(table)}
         show_json(result)
     elif results.format:
-        table = fit.inclusion_table() if coefficients is None else coefficients
+        table = results.table(fit) if results.coefficients else fit.inclusion_table()
         tables.show_table(table if sets is None else sets, results.format, fit.notes)
     else:
         if sets is not None:
             show("\n" + tables.sets_text(sets, results.level))
-        if coefficients is not None:
-            family = fit.analysis.family
-            show("\n" + tables.coefficients_text(coefficients, results.level, family))
+        if results.coefficients:
+            show("\n" + tables.coefficients_text(results.table(fit)))

@@ -52,6 +52,7 @@ def upgrade(document: dict[str, Any], groups: dict[str, Arrays]) -> None:
     # There was one g and no dispersion, and a model with dependent columns had probability 0.
     # Interactions were raw products: the encoder has no centres.
     document |= {"stages": None, "dispersion": 0.0, "sample_size": document["n"], "labels": None}
+    document |= {"remarks": [], "inputs": None}
     document["aliasing"] = {"dropped": [], "ranks": [], "spare": 0, "by_rank": False}
     for name, most in _LIMITS.items():
         if (document["settings"][name] or 0) > most:
