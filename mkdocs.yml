@@ -67,6 +67,7 @@ nav:
       - effects.md
       - plots-and-reports.md
       - saved-fits.md
+      - credible-sets.md
       - large-problems.md
       - theory.md
       - scikit-learn.md

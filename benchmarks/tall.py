@@ -1,4 +1,4 @@
-"""Tall logistic and Poisson data beside R's glm, predictions, random powers and first use.
+"""Tall data beside R's glm; predictions, random powers, first use and a long enumeration.
 
 Times are CPU seconds. `python -m benchmarks.tall predictions` runs one part.
 """
@@ -113,9 +113,18 @@ def first_use() -> None:
         print(f"  {name}: {times[0]:.1f} s, then {times[1]:.1f} s")
 
 
+def enumeration() -> None:
+    growth = pb.datasets.growth()
+    names = ["y", *growth.columns.drop("y")]
+    select(growth[names[:19]], "gaussian")
+    seconds, fit = cpu(select, growth[names[:36]], "gaussian", prior="pep", method="enumerate")
+    share = fit.details["share_skipped"]
+    print(f"\nThe growth data's first 35 terms: {seconds:.1f} s, {share:.0%} skipped")
+
+
 def main() -> None:
     print(machine())
-    for part in (tall, predictions, powers, first_use):
+    for part in (tall, predictions, powers, first_use, enumeration):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()
 

@@ -1,7 +1,7 @@
 """Credible sets: small groups of correlated terms, of which at least one is probably in the model.
 
-The idea and the least correlation of 0.5 are those of Wang, Sarkar, Carbonetto and Stephens (2020).
-Here a set is grown from the posterior over models, so its probability is that of the fit itself.
+The idea and the least correlation of 0.5 are those of susieR. Here a set is grown from the
+posterior over models, so its probability is that of the fit itself.
 """
 
 from __future__ import annotations

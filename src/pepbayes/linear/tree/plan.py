@@ -180,7 +180,7 @@ def _tail(tree: Tree, log_urn: Floats) -> Tail:
     parents = int(np.bitwise_or.reduce(tree.parents[depth:]))
     plain = (np.diff(tree.remaining) == -1) & (tree.parents == 0)
     plain &= (tree.same_order == tree.same_order[-1]) & (np.arange(len(plain)) >= tree.decided)
-    first = len(plain) - min(np.append(plain[::-1], False).argmin(), _MOST_BOUNDED)
+    first = len(plain) - min(int(np.append(plain[::-1], False).argmin()), _MOST_BOUNDED)
     return Tail(
         depth,
         parents,

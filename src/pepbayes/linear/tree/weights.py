@@ -9,7 +9,7 @@ models outside a window are looked up in the table one by one.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -96,7 +96,7 @@ def approximate_weights(
     covered_from = np.append(np.where(high >= np.minimum(cut, 1), low, np.inf), np.zeros(TAIL))
     tail_low = np.max([covered_from[i : i + widths] for i in range(TAIL + 1)], axis=0)
     limits = np.column_stack([cut, reach, low, high, centre, tail_low, _charges(table, low, high)])
-    singles = coefficients.clip(-1e30, 1e30).astype(np.float32)
+    singles: Any = coefficients.clip(-1e30, 1e30).astype(np.float32)
     return WeightApproximation(table, limits, coefficients, singles, bounds.single_error, log_total)
 
 
