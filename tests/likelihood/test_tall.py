@@ -43,6 +43,8 @@ CASES = {
     "separated": {},
     "factors": {},
     "counts": {"family": "poisson", "keep": "x1"},
+    "nothing": {"formula": "y ~ I(x6 - x7) + I(x6^2) + I(x7^2) + I(x6 * x7)"},
+    "limited": {"model_prior": "uniform(max_size=3)"},
     "kept": {"link": "probit", "prior": "hyper-g-n", "keep": ["x0", "x2"]},
     "survival": {"family": "cox", "formula": "Surv(time, y) ~ ."},
 }

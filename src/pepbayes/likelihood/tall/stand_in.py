@@ -37,6 +37,7 @@ _STATES = 32  # that give the posterior mean, or the spread of the error
 _BEYOND_REACH = 20.0  # a model this far below the best, in log Bayes factor, is never visited
 _LARGEST_SPREAD = 0.25  # of the error among probable models, for it to be corrected
 _LARGEST_MISS = 1.0  # in a model that swaps a term of the best for its nearest rival
+_NEAREST = 5
 _LEADERS = 30
 _FEWEST_REFITS = 128
 _SECONDS_TO_REFIT = 10.0  # of one core, judged from sizes
@@ -195,12 +196,14 @@ def _with_offsets(
 
 
 def _rivals(score: QuadraticScore, best: Ints) -> Models:
-    """The best model with each of its terms in turn swapped for the best other, if within reach."""
-    held = set(best[best >= 0].tolist())
-    others, least = set(range(len(score.offsets) - 1)) - held, score(best[None])[0] - _BEYOND_REACH
-    found = []
-    for j in sorted(held) if others else ():
-        swaps = [sorted(held - {j} | {i}) for i in sorted(others)]
+    """The best model with each of its terms in turn swapped for the likeliest of those near it."""
+    held, least = set(best[best >= 0].tolist()), score(best[None])[0] - _BEYOND_REACH
+    columns, starts = score.layout.tested[:-1], score.layout.column_start[:-1]
+    others, found = np.setdiff1d(np.arange(len(starts)), best), []
+    for j in sorted(held) if len(others) else ():
+        r = np.abs(columns[score.layout.term == j] @ columns.T).max(axis=0)
+        nearest = others[np.argsort(-np.maximum.reduceat(r, starts)[others])[:_NEAREST]]
+        swaps = [sorted(held - {j} | {i}) for i in nearest.tolist()]
         if (values := score(from_lists(swaps))).max() > least:
             found.append(swaps[values.argmax()])
     return from_lists(found)
