@@ -40,7 +40,7 @@ from pepbayes.likelihood.pep.sample import (
     null_fit,
 )
 
-_TOLERANCE_IN_A_SUM = 1e-3  # over many nodes; its error is far below that of the Gaussian
+_TOLERANCE_IN_A_SUM = 1e-5  # over many nodes; its error is far below that of the Gaussian
 
 
 class Deterministic(NamedTuple):
