@@ -83,16 +83,19 @@ def predictions() -> None:
 
 def powers() -> None:
     print("\nPEP priors on imaginary data")
-    for family, prior, n, p in [
-        ("binomial", "dr-pep-hyper-delta", 500, 13),
-        ("binomial", "cr-pep-hyper-delta", 500, 13),
-        ("poisson", "cr-pep", 100_000, 10),
+    random = np.random.default_rng(0)
+    x = random.normal(size=(100_000, 8))
+    y = random.poisson(np.exp(x[:, :4] @ [1, -0.7, 0.5, 0.02] - 2))
+    for family, prior, data in [
+        ("binomial", "dr-pep-hyper-delta", simulated(500, 13)),
+        ("binomial", "cr-pep-hyper-delta", simulated(500, 13)),
+        ("poisson", "cr-pep", pd.DataFrame(x).add_prefix("x").assign(y=y)),
     ]:
-        select(simulated(30, 5, family, 20), family, prior=prior)
-        seconds, fit = cpu(select, simulated(n, p, family, 20), family, prior=prior)
+        select(data[["x0", "y"]][:100], family, prior=prior)
+        seconds, fit = cpu(select, data, family, prior=prior)
         print(
-            f"  {family}, {prior}, {n:,} rows, {p} columns: {seconds:.1f} s, largest error "
-            f"{fit.inclusion_error.max():.4f} ({fit.details['algorithm']})"
+            f"  {family}, {prior}, {fit.n:,} rows, {len(fit.terms)} columns: {seconds:.1f} s, "
+            f"largest error {fit.inclusion_error.max():.4f} ({fit.details['algorithm']})"
         )
 
 

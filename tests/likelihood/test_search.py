@@ -47,7 +47,7 @@ def test_sampling_agrees_with_enumeration(arguments, prior, algorithm):
 @pytest.mark.parametrize("method", ["enumerate", "mcmc"])
 def test_a_wrong_deterministic_score_is_caught_and_replaced(method, monkeypatch):
     arguments = simulated("binomial", 60, 4, slopes=(2.5, 0.7))
-    right = select(*arguments, "dr-pep(delta=1)", method="enumerate", seed=1)
+    right = select(*arguments, "dr-pep(delta=1)", method="enumerate", seed=1, precision=0.001)
     default = select(*arguments, "dr-pep(delta=1)", method=method)
     error = np.hypot(right.inclusion_error, default.inclusion_error)
     assert_within(default.inclusion, right.inclusion, error, slack=1e-4)

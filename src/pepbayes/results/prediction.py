@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import sparse, special
 
 from pepbayes.analysis import Analysis
 from pepbayes.core.arrays import Floats
@@ -109,9 +109,11 @@ def _means(
     draws, offset, usable = posterior.coefficients, rows.response.offset, rows.usable
     runs = np.array_split(np.arange(draws.shape[0]), BATCHES)
     if linear:
-        each = np.array([draws[run].mean(axis=0) for run in runs])
-        error = batch_error(each[:, :1] + each[:, 1:] @ rows.x.T) * posterior.mean_error.any()
-        return (_mean_predictor(posterior, rows.x) + offset)[usable], error[usable]
+        means = sparse.vstack([sparse.csr_array(draws[run].mean(axis=0)[None]) for run in runs])
+        blocks = replace(posterior, coefficients=means).linear_predictors(rows.x, usable)
+        error = np.concatenate([np.empty(0), *(batch_error(eta.T) for _, eta in blocks)])
+        mean = (_mean_predictor(posterior, rows.x) + offset)[usable]
+        return mean, error * posterior.mean_error.any()
     offset = offset * (not family.has_exposure)  # an exposure is the row's size
     each = rates.by_run(
         draws, rows.x, np.flatnonzero(usable), offset, family.inverse_link == "expit"

@@ -19,9 +19,10 @@ _DRAWS_AT_ONCE = 25
 _CELLS_A_BLOCK = 2**18
 
 _SERIES = Chebyshev.interpolate(np.exp2, 5, (-0.5, 0.5)).convert(kind=Polynomial).coef
-_C0, _C1, _C2, _C3, _C4, _C5 = _SERIES.astype(np.float32)
-_ROUNDER = np.float32(1.5 * 2**23 + 127)  # a sum with this has a biased exponent in its low bits
-_ONE, _LARGEST_POWER = np.float32(1), np.float32(100)
+_ROUNDER = 1.5 * 2**23 + 127  # a sum with this has a biased exponent in its low bits
+_LARGEST_POWER = 100.0
+# As an argument they stay in registers. As constants they are loaded afresh for each vector.
+_NUMBERS = tuple(np.array([1, _ROUNDER, _LARGEST_POWER, *_SERIES], np.float32))
 RANGE = 1e-20, 1e20  # of the means that this limit on the power leaves right
 
 
@@ -44,17 +45,18 @@ def by_run(draws: sparse.csr_array, x: Floats, rows: Ints, offset: Floats, expit
         )
         tiles = zeros(values.size // LANES).reshape(-1, 1 + len(used), _ROWS)
         tiles[:] = values.reshape(-1, _ROWS, 1 + len(used)).transpose(0, 2, 1)
-        _add_rates(*matrix, edges, tiles, expit, *room, sums[first:])
+        _add_rates(*matrix, edges, tiles, expit, _NUMBERS, *room, sums[first:])
     return (sums[: len(rows)] / np.diff(edges)).T
 
 
 @compiled(inline="always")
-def _exp2(x: np.float32) -> np.float32:
+def _exp2(x: np.float32, numbers: tuple[np.float32, ...]) -> np.float32:
     """2^x, for an x that is already above the least power."""
-    x = x if x < _LARGEST_POWER else _LARGEST_POWER
-    rounded = np.float32(x + _ROUNDER)
-    f, whole = x - (rounded - _ROUNDER), np.int32(rounded.view(np.int32) << 23).view(np.float32)
-    return (_C0 + f * (_C1 + f * (_C2 + f * (_C3 + f * (_C4 + f * _C5))))) * whole
+    _, rounder, largest, c0, c1, c2, c3, c4, c5 = numbers
+    x = x if x < largest else largest
+    rounded = np.float32(x + rounder)
+    f, whole = x - (rounded - rounder), np.int32(rounded.view(np.int32) << 23).view(np.float32)
+    return (c0 + f * (c1 + f * (c2 + f * (c3 + f * (c4 + f * c5))))) * whole
 
 
 @kernel
@@ -65,13 +67,14 @@ def _add_rates(
     edges: Ints,
     tiles: Floats,
     expit: bool,
+    numbers: tuple[np.float32, ...],
     power: Floats,
     single: np.ndarray,
     total: np.ndarray,
     sums: Floats,
 ) -> None:
     """The draws are the rows of a CSR matrix. A tile is (columns and last the offset, rows)."""
-    last = tiles.shape[1] - 1
+    last, one = tiles.shape[1] - 1, numbers[0]
     for t in range(len(tiles)):
         x = tiles[t]
         for run in range(len(edges) - 1):
@@ -90,10 +93,10 @@ def _add_rates(
                     single[i] = power[i] if power[i] > -_LARGEST_POWER else -_LARGEST_POWER
                 if expit:
                     for i in range(count * _ROWS):
-                        total[i] += _ONE / (_ONE + _exp2(single[i]))
+                        total[i] += one / (one + _exp2(single[i], numbers))
                 else:
                     for i in range(count * _ROWS):
-                        total[i] += _exp2(single[i])
+                        total[i] += _exp2(single[i], numbers)
             for i in range(_ROWS):
                 whole = 0.0
                 for draw in range(_DRAWS_AT_ONCE):
