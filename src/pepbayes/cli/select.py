@@ -231,7 +231,9 @@ def _show_rest(fit: "Fit", results: Results) -> None:
         show_json(result)
     elif results.format:
         table = results.table(fit) if results.coefficients else fit.inclusion_table()
-        tables.show_table(table if sets is None else sets, results.format, fit.notes)
+        tables.show_table(
+            table if sets is None else tables.named_sets(sets), results.format, fit.notes
+        )
     else:
         if sets is not None:
             show("\n" + tables.sets_text(sets, results.level))

@@ -38,12 +38,17 @@ def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return json_ready(table.to_dict("records"))
 
 
+def named_sets(sets: pd.DataFrame) -> pd.DataFrame:
+    """With each set's terms as text, which must not read as a model."""
+    return sets.assign(terms=sets["terms"].map(", ".join))
+
+
 def sets_text(sets: pd.DataFrame, level: float) -> Text:
     """`Fit.credible_sets` for reading."""
     if not len(sets):
         return Text.of(f"No term, nor any set of correlated terms, has probability {level:g}.")
     heading = f"{100 * level:g}% credible sets: at least one term of each is in the model."
-    return Text.of(heading, set_columns(sets).assign(Terms=sets["terms"].map(", ".join)))
+    return Text.of(heading, set_columns(sets).assign(Terms=named_sets(sets)["terms"]))
 
 
 def coefficients_text(table: pd.DataFrame) -> Text:

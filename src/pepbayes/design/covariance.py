@@ -58,8 +58,8 @@ def covariance_design(
     rows *= np.sqrt(count * (n - 1) / n) * (scale if given_sd is None else given_sd)
     frame = pd.DataFrame(rows + (0 if centre is None else centre), columns=names)
     design = build_design(f"{Expression.of_column(response).text} ~ .", frame)
-    units = "standardised" if standardised and given_sd is None else "less their means"
-    note = f"Coefficients and predictions are for the variables {units}."
+    units = "standardised" if standardised and given_sd is None else "centred"
+    note = f"Coefficients and predictions are for the {units} variables."
     weighted = replace(design.response, weights=np.full(count, n / count))
     return replace(design, response=weighted, notes=(note,) * (centre is None), stands_for=n)
 

@@ -75,12 +75,13 @@ def _are(number: int) -> str:
 def findings(fit: Fit, directions: list[Finding], comparison: pd.DataFrame | None) -> list[Finding]:
     """The terms by strength of support, their directions, and how settled all this is."""
     found = _by_support(fit)
-    for row in summary.shared_sets(fit)[1].itertuples():
+    at = int(bool((fit.inclusion.drop(fit.kept) > 0.95).any()))  # after the very likely terms
+    for row in summary.shared_sets(fit)[1][::-1].itertuples():
         text = (
             f"(probability {probability(row.prob)}). They are so alike that the data cannot say "
             "which, and so each alone has less support:"
         )
-        found.append(Finding("At least one of these is very likely to matter", text, row.terms))
+        found.insert(at, Finding("At least one of these is very likely to matter", text, row.terms))
     if fit.kept:
         found.append(Finding("Kept in every model", "by choice, and so not tested:", fit.kept))
     if fit.not_estimable:
