@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
@@ -10,7 +10,6 @@ from typing import Any
 
 import pandas as pd
 
-from pepbayes import families
 from pepbayes import priors as coefficient_priors
 from pepbayes.analysis import Analysis
 from pepbayes.core.checks import accepts, picked
@@ -26,8 +25,8 @@ from pepbayes.priors import Prior
 from pepbayes.results import testing
 from pepbayes.results.fit import Fit
 from pepbayes.results.nested import NestedTest
+from pepbayes.rows.random_intercept import has_prior
 from pepbayes.search.checkpoint import Checkpoint
-from pepbayes.search.driver import search
 from pepbayes.search.evidence import Job
 from pepbayes.space import model_priors
 from pepbayes.space.model_priors import ModelPrior
@@ -58,7 +57,7 @@ def select(
         executor: Run the search on this `concurrent.futures.Executor`, not on threads.
         progress: Whether long runs report on standard error.
         options: The fields of `Model`, `Space` and `Settings` in `pb.options`, such as `keep`,
-            `weights`, `method` and `seed`.
+            `weights`, `absorb`, `cluster`, `errors`, `missing`, `method` and `seed`.
     """
     build = partial(build_design, formula, data, family, **options)
     fit = _fit(build, prior, model_prior, executor, progress, options)
@@ -114,12 +113,13 @@ def _fit(
     model, design = picked(Model, options), build()
     kept = find_terms(design.terms, () if space.keep is None else space.keep)
     with announce_compilation(progress):
-        analysis = Analysis.of(design, model, chosen, over_models, kept, space.heredity, settings)
+        parts = design, model, chosen, over_models, kept, space.heredity
+        analysis = Analysis.of(*parts, settings, progress)
         if (path := settings.checkpoint) is not None:
             job = replace(job, checkpoint=Checkpoint(path, analysis.fingerprint(settings)))
         if design.stands_for:  # made-up rows must not pass for the data
             analysis = replace(analysis, design=None)
-        return Fit(analysis, search(analysis.evidence, job), job)
+        return Fit(analysis, analysis.search(job), job)
 
 
 def _prior(prior: str | Prior | None) -> Prior:
@@ -180,25 +180,31 @@ def compare_priors(
         priors: Two or more; by default `staged-pep`, then a spread of those that the family has.
         options: Passed on to `select`.
     """
-    usual = (Coefficients.prior, *families.resolve(family).compared_priors)
-    given = usual if priors is None else priors
-    resolved = map(coefficient_priors.resolve, [given] if isinstance(given, str | Prior) else given)
-    chosen = {coefficient_priors.describe(prior): prior for prior in resolved}
-    if len(chosen) < 2:
-        raise OptionError("Give a list of at least two different priors to compare.")
     if refused := {"prior", "checkpoint"} & set(options):
         raise OptionError(f"{refused.pop()} applies to one fit, not to a comparison of priors.")
     inclusion, errors, notes = {}, {}, {}
-    for name, prior in chosen.items():
-        fit = select(formula, data, family, prior, **options)
-        inclusion[name], errors[name], notes[name] = (
-            fit.inclusion,
-            fit.inclusion_error.to_dict(),
-            fit.notes,
-        )
+    for fit in _fits(partial(select, formula, data, family, **options), priors):
+        inclusion[fit.prior], errors[fit.prior] = fit.inclusion, fit.inclusion_error.to_dict()
+        notes[fit.prior] = fit.notes
     table = pd.DataFrame(inclusion)
     table["verdict_changes"] = (table > 0.5).nunique(axis=1) > 1
     common = [note for note in fit.notes if all(note in others for others in notes.values())]
     own = [f"{name}: {note}" for name in notes for note in notes[name] if note not in common]
     table.attrs = {"errors": errors, "notes": common + own, "n": fit.n}
     return table
+
+
+def _fits(under: Callable[[Prior], Fit], given: Sequence[str | Prior] | None) -> Iterator[Fit]:
+    """A fit under each prior. Which the family has can depend on its link, offset and groups."""
+    if given is None:
+        yield (first := under(_prior(None)))
+        analysis = first.analysis
+        usual = map(_prior, analysis.family.compared_priors)
+        grouped = analysis.encoder.structure.random_intercept
+        yield from (under(prior) for prior in usual if not grouped or has_prior(prior))
+        return
+    resolved = map(coefficient_priors.resolve, [given] if isinstance(given, str | Prior) else given)
+    chosen = {coefficient_priors.describe(prior): prior for prior in resolved}
+    if len(chosen) < 2:
+        raise OptionError("Give a list of at least two different priors to compare.")
+    yield from map(under, chosen.values())

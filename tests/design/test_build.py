@@ -45,7 +45,10 @@ def test_missing_rows_are_dropped_before_transforms_and_levels(frame):
     design = build_design("y ~ center(b) + g + a", frame.astype({"g": "category"}))
     assert design.columns == ("center(b)", "g[T.r]", "a")
     assert design.x[:, 0].mean() == pytest.approx(0, abs=1e-15)
-    assert design.notes == ("Dropped 20 of 60 rows with a missing value in a (20).",)
+    assert design.notes == (
+        "Dropped 20 of 60 rows with a missing value in a (20). With missing='impute' (--incomplete "
+        "impute), 20 of them would stay; without a, 20 would.",
+    )
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,21 @@ def test_correlated_terms_that_do_not_stand_in_for_each_other_form_no_set():
     assert "share their probability" not in fit.summary()
 
 
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [("y ~ . - g + (1 | g)", {}), ("y ~ .", {"absorb": "g"}), ("y ~ .", {"cluster": "g"})],
+)
+def test_grouped_rows(formula, options, tmp_path):
+    data = rivals(others=9, seed=2).assign(g=[f"g{i % 40}" for i in range(200)])
+    fit = pb.select(formula, data, **options)
+    fit.save(tmp_path / "fit")
+    for each in (fit, pb.load(tmp_path / "fit")):
+        (row,) = shared(each, 0.99).itertuples()
+        assert sorted(row.terms) == ["a1", "a2", "a3"]
+    quick, whole = (fit.predict(data, interval=kind)["mean"] for kind in ("none", "mean"))
+    np.testing.assert_allclose(quick, whole)
+
+
 def test_the_summary_and_the_report_show_a_set(tmp_path):
     fit = pb.select("y ~ .", rivals(seed=2))
     assert fit.median_model == ["b"]

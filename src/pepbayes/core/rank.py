@@ -13,6 +13,12 @@ def triangular_factor(matrix: Floats) -> Floats:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
+def less_first_rows(x: Floats, group: np.ndarray) -> Floats:
+    """Of x, (columns, rows): each row less its group's first, so constants leave exact zeros."""
+    _, first, member = np.unique(group, return_index=True, return_inverse=True)
+    return x - x[:, first[member]]
+
+
 def independent_columns(columns: Floats, centre: bool = False) -> list[int]:
     """The columns outside the span of those before them, and of a constant if `centre`."""
     work = np.asfortranarray(columns / np.abs(columns).max(axis=0, initial=1e-300))

@@ -6,18 +6,20 @@ import copy
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from pepbayes import families
-from pepbayes.core.arrays import Bools, Floats
+from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.core.checks import picked
 from pepbayes.core.text import Remark
+from pepbayes.design import incomplete
 from pepbayes.design.design import Design
 from pepbayes.design.encoder import Encoder
 from pepbayes.design.response import ResponseEncoder, complete_rows, fit_strata, unexposed
+from pepbayes.design.structure import RowStructure, obstacle_to_imputation
 from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing
 from pepbayes.families.base import Family, Response, fit_numbers
 from pepbayes.families.events import event_note
@@ -71,7 +73,7 @@ def build_designs(
             "strata() is for the families 'cox' and 'conditional-logistic'. In a "
             f"{family.name} model, write the factor as a term and keep it."
         )
-    table = Table(data)
+    structure, table = RowStructure.of(model, parsed, family), Table(data)
     if not len(table):
         raise DataError("The data have no rows.")
     notes: list[str] = []
@@ -83,13 +85,23 @@ def build_designs(
         for key, value in given.items()
         if value is not None and key not in named
     }
-    request = _Request(family, model.event, space, named, arrays)
+    request = _Request(family, model.event, space, named, arrays, structure)
     terms = [_terms(formula, table, request) for formula in parsed]
     used = [*named.values()]
     for formula, products in zip(parsed, terms, strict=True):
         used += [*formula.response, *(each for term in products for each in term), *formula.offsets]
     strata = [each for formula in parsed for each in formula.strata]
-    rows = _complete_rows(table, variables_of([*used, *strata]), arrays, notes)
+    required = [*named.values(), *strata, *structure.columns]  # of a row that is imputed
+    required += [each for formula in parsed for each in (*formula.response, *formula.offsets)]
+    needed = variables_of(required if structure.impute else [*used, *required])
+    rows = _complete_rows(table, needed, arrays, notes)
+    may_impute = not (structure.names or obstacle_to_imputation(model, parsed[0], family))
+    if may_impute and len(rows) < len(table):
+        notes[-1] += incomplete.advice(table, variables_of(required), needed, len(rows))
+    missing: dict[str, Bools] = {}
+    if structure.impute:
+        rows, missing = incomplete.with_stand_ins(rows, variables_of(used), notes)
+    candidates = rows.positions
     check_columns(used, rows, notes)
     rows = _informative_rows(parsed[0], request, _weighed_rows(request, rows, notes), notes)
     rows = _cases(request, rows, notes)
@@ -97,10 +109,14 @@ def build_designs(
         raise DataError(
             " ".join([f"Too few rows: {len(rows)} can be used, and {least} are needed.", *notes])
         )
-    return [
+    structure, groups, clusters = replace(structure, impute=bool(missing)).fitted(rows)
+    request = replace(request, structure=structure, groups=groups)
+    designs = (
         _design(formula, products, request, rows, list(notes))
         for formula, products in zip(parsed, terms, strict=True)
-    ]
+    )
+    missing = {name: gap[candidates.searchsorted(rows.positions)] for name, gap in missing.items()}
+    return [replace(design, clusters=clusters, missing=missing) for design in designs]
 
 
 def _frequencies(model: Model, table: Table, formulas: Sequence[Formula], notes: list[str]) -> Any:
@@ -143,11 +159,13 @@ class _Request:
     space: Space
     named: dict[str, Expression]
     arrays: dict[str, Floats]
+    structure: RowStructure
+    groups: Ints | None = None  # each row's absorbed or random group
 
 
 def _terms(formula: Formula, table: Table, request: _Request) -> list[Product]:
     beside = *formula.response, *formula.offsets, *formula.strata, *request.named.values()
-    others = variables_of(beside)
+    others = variables_of([*beside, *request.structure.columns])
     table.require([*formula.columns, *others])
     terms = formula.terms([name for name in table.names if name not in others])
     used = [each for term in terms for each in term]
@@ -286,6 +304,8 @@ def _design(
     cases = counted.name if counted else "frequencies" in request.arrays
     left = ResponseEncoder(name, family, parts, offsets, weights, *arrays, strata, cases)
     response = left.read(rows, request.arrays)
+    if request.groups is not None:
+        response = replace(response, stratum=request.groups.astype(float))
     family.check(response, rows)
     notes += map(Remark, family.remarks(parts, response))
     notes += filter(None, [family.advice(response, [each.name for each in expressions])])
@@ -308,7 +328,7 @@ def _design(
     index = rows.table.index[rows.positions] if not rows.whole else rows.table.index
     factors = {f.expression.name: f for block in blocks for f in block.factors if f.levels}
     codes = {} if family.least_squares else {name: f.values(rows) for name, f in factors.items()}
-    encoder, in_x = Encoder(formula.text, left, blocks), set(columns)
+    encoder, in_x = Encoder(formula.text, left, blocks, request.structure), set(columns)
     inputs = {name: copy.copy(rows.column(name)) for name in encoder.variables if name not in in_x}
     described = terms, columns, encoder, tuple(notes)
     return Design(family, x, response, rows.positions, index, *described, codes, inputs)

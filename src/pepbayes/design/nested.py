@@ -9,7 +9,7 @@ import numpy as np
 from pepbayes import families
 from pepbayes.core.arrays import Floats
 from pepbayes.core.checks import picked
-from pepbayes.core.rank import independent_columns
+from pepbayes.core.rank import independent_columns, less_first_rows
 from pepbayes.design.build import build_designs, describe_blocks
 from pepbayes.design.design import Design
 from pepbayes.errors import DataError, FormulaError, OptionError, listing
@@ -34,22 +34,22 @@ def nested_design(
     )
     _check_same_response(large, small)
     _check_offsets(large, small, large.x, centre=True)
-    n, known = small.x.shape
-    rank, reduced_rank = (len(independent_columns(each.x, centre=True)) for each in (large, small))
-    if len(large.columns) >= n and rank == n - 1 and large.family.least_squares:
-        raise DataError(
-            f"Too few rows: the full model has {len(large.columns) + 1} coefficients for {n} rows."
-        )
-    both = np.hstack([small.x, large.x])
+    (n, known), structure = small.x.shape, large.encoder.structure
+    x, x0, k = _unabsorbed(large), _unabsorbed(small), len(large.columns) + structure.absorbed
+    rank, reduced_rank = (len(independent_columns(each, centre=True)) for each in (x, x0))
+    if k >= n and rank + structure.absorbed == n - 1 and large.family.least_squares:
+        raise DataError(f"Too few rows: the full model has {k + 1} coefficients for {n} rows.")
+    both = np.hstack([x0, x])
     added = [at - known for at in independent_columns(both, centre=True) if at >= known]
     if reduced_rank + len(added) > rank:
         if not added:
             raise _swapped(reduced)
-        outside = independent_columns(np.hstack([large.x, small.x]), centre=True)
+        outside = independent_columns(np.hstack([x, x0]), centre=True)
         extra = _terms_with(small, [at - len(large.columns) for at in outside])
         raise FormulaError(f"The models are not nested: {full!r} does not contain {extra}.")
     if not added:
-        raise FormulaError(f"{full!r} and {reduced!r} are the same model.")
+        beside = f", given a fixed effect for each {structure.absorb}" * bool(structure.absorb)
+        raise FormulaError(f"{full!r} and {reduced!r} are the same model{beside}.")
 
     blocks = list(small.encoder.blocks)
     taken = {term.name for term in small.terms}
@@ -67,7 +67,7 @@ def nested_design(
         terms += (replace(term, name=name, columns=span),)
     design = replace(
         large,
-        x=np.asfortranarray(both[:, [*range(known), *(known + at for at in added)]]),
+        x=np.asfortranarray(np.hstack([small.x, large.x[:, added]])),
         response=small.response,
         codes={**large.codes, **small.codes},
         terms=terms,
@@ -76,6 +76,13 @@ def nested_design(
         notes=_notes(large, small),
     )
     return design, list(range(len(small.terms)))
+
+
+def _unabsorbed(design: Design) -> Floats:
+    """What any absorbed groups leave of the columns."""
+    if not design.encoder.structure.absorb:
+        return design.x
+    return less_first_rows(design.x.T, design.response.stratum).T
 
 
 class Uncentred(NamedTuple):
@@ -96,7 +103,7 @@ def uncentred_design(full: str, reduced: str, data: Any, model: Model) -> Uncent
     if not (family := families.resolve(model.family)).least_squares:
         raise FormulaError(f"A {family.name} model needs its intercept: '0 +' is for linear tests.")
     for name, value in vars(model).items():
-        if name not in _OPTIONS_WITHOUT_INTERCEPT and value is not None:
+        if name not in _OPTIONS_WITHOUT_INTERCEPT and value != getattr(Model, name):
             raise OptionError(f"{name} does not apply to a test without an intercept.")
     large, small = build_designs([full, reduced], data, model, Space(), need_intercept=False)
     (x, names), (x0, _) = _independent(large, full), _independent(small, reduced)

@@ -44,7 +44,7 @@ class Response:
     trials: Floats
     start: Floats  # a row is at risk after this time
     stop: Floats  # and up to this
-    stratum: Floats
+    stratum: Floats  # or, in a linear model, the number of an absorbed or random group
 
     @staticmethod
     def of(y: Floats, **given: Floats) -> Response:
@@ -88,6 +88,8 @@ class Family:
     has_event: ClassVar[bool] = False  # a first part with levels is (other, event)
     has_intercept: ClassVar[bool] = True
     has_strata: ClassVar[bool] = False
+    has_row_scores: ClassVar[bool] = True  # `scores` describes each row, as robust errors need
+    imputable: ClassVar[bool] = True  # missing predictors can be imputed from `imputation_columns`
     most_strata: ClassVar[int] = 0  # of which predictions keep track
     relative: ClassVar[bool] = False  # only ratios of its rates have a meaning
     censored: ClassVar[bool] = False  # a row's fitted value depends on its own follow-up
@@ -171,6 +173,10 @@ class Family:
     def working_response(self, response: Response) -> Floats:
         """For the linear model that gives the columns' ranks and correlations."""
         return response.y / self.size(response)
+
+    def imputation_columns(self, response: Response) -> list[Floats]:
+        """The response as columns that are close to linear in the predictors."""
+        return [self.working_response(response), response.offset]
 
     def compared_within(self, response: Response) -> Ints | None:
         """Each row's group, if rows are only compared within groups; -1 if it adds nothing."""

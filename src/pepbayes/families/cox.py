@@ -81,6 +81,12 @@ class Cox(PartialFamily):
     def sample_size(self, response: Response) -> float:
         return float(response.y.sum())
 
+    def imputation_columns(self, response: Response) -> list[Floats]:
+        """The status, and the Nelson-Aalen estimate of the cumulative hazard at the row's time."""
+        _, time, count = np.unique(response.stop, return_inverse=True, return_counts=True)
+        hazard = np.cumsum(np.bincount(time, response.y) / count[::-1].cumsum()[::-1])
+        return [response.y, hazard[time], response.offset]
+
     def baseline(
         self, response: Response, etas: Iterable[Floats], random: np.random.Generator
     ) -> dict[str, Floats]:

@@ -37,6 +37,9 @@ class Poisson(Family):
     def size(self, response: Response) -> Floats:
         return np.exp(response.offset)
 
+    def imputation_columns(self, response: Response) -> list[Floats]:
+        return [np.log(response.y + 0.5), response.offset]
+
     def likelihood(self, x: Floats, response: Response) -> RowSum:
         y, w, intercept = response.y, self.size(response), self._null_intercept(response)
         if not (alpha := self.dispersion):

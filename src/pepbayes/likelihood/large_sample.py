@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.linalg import LinAlgError
+from scipy.special import log_ndtr, logsumexp
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, implements
@@ -33,7 +34,8 @@ from pepbayes.likelihood.sampler import slicer
 from pepbayes.likelihood.tall import stand_in
 from pepbayes.likelihood.tall.draws import NormalDraws
 from pepbayes.likelihood.tall.expansion import Expansion, Refits, is_tall
-from pepbayes.linear.pilot import Spans
+from pepbayes.linear.pilot import LinearPilot, Spans
+from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.priors import CRPEP, ConditionalPEP, Criterion, Prior
 from pepbayes.priors.nodes import Nodes, log_factor, nodes_of
 from pepbayes.priors.staged import Stage
@@ -62,9 +64,30 @@ def stage_nodes(prior: Prior, N: float, w: int, largest: float) -> tuple[Floats,
     return nodes_of([(1.0, law_of_g(prior, N, np.float64(w), w))], w, largest)
 
 
-def _log_stage_factor(prior: Prior, N: float, w: int, z: float) -> float:
+def log_stage_factor(prior: Prior, N: float, w: int, z: float) -> float:
+    """log of exp(z / 2) L(z)."""
     t, log_weight = stage_nodes(prior, N, w, max(z, 1.0))
     return float(log_sum(log_weight + (1 - t) * z / 2))
+
+
+def log_bf_against_the_estimate(prior: Prior, N: float, z: float) -> float:
+    """For one column: the other sign has the chance Phi(-sqrt(s z))."""
+    t, log_weight = stage_nodes(prior, N, 1, max(z, 1.0))
+    return float(logsumexp(log_weight + (1 - t) * z / 2 + log_ndtr(-np.sqrt((1 - t) * z)), b=2))
+
+
+def tabulate(
+    prior: Prior, stages: Stages | None, space: ModelSpace, N: float, largest: float
+) -> tuple[Nodes, Ints]:
+    """The nodes for z up to `largest`, and their row by stage and rank."""
+    most_slopes = len(space.kept_columns) + space.room
+    priors: Sequence[Prior] = stages.priors if stages else [prior]
+    ranks = stages.ranks(space) if stages else [np.arange(1, 1 + most_slopes)]
+    row, rows = np.zeros((len(priors), 1 + most_slopes), np.int64), [(np.zeros(1),) * 2]
+    for s, (each, own) in enumerate(zip(priors, ranks, strict=True)):
+        row[s, own] = len(rows) + np.arange(len(own))
+        rows += [stage_nodes(each, N, w, largest) for w in own.tolist()]
+    return Nodes.joined(rows), row
 
 
 class LargeSample(NamedTuple):
@@ -90,18 +113,13 @@ class LargeSampleEvidence(LikelihoodEvidence):
     @cached_property
     def rule(self) -> LargeSample:
         data, space, stages, k0 = self.data, self.space, self.stages, int(self.data.term_start[0])
-        priors: Sequence[Prior] = stages.priors if stages else [self.prior]
-        ranks = stages.ranks(space) if stages else [np.arange(1, 1 + self.most_slopes)]
         base = k0 if stages else self.units.n_nuisance
         base_value = fit_columns(data, np.arange(base)).value
         largest = 1e3 * (data.N + abs(base_value) + len(data.w))  # far above any fall in deviance
-        row, rows = np.zeros((len(priors), 1 + self.most_slopes), np.int64), [(np.zeros(1),) * 2]
-        for s, (prior, own) in enumerate(zip(priors, ranks, strict=True)):
-            row[s, own] = len(rows) + np.arange(len(own))
-            rows += [stage_nodes(prior, data.N, w, largest) for w in own.tolist()]
+        nodes, row = tabulate(self.prior, stages, space, data.N, largest)
         stage = np.append(np.zeros(k0, np.int64), data.layout.stage[data.layout.term])
         keys = np.random.default_rng(0).random(len(stage))
-        return LargeSample(Nodes.joined(rows), row, stage, keys, base, base_value)
+        return LargeSample(nodes, row, stage, keys, base, base_value)
 
     @property
     def score(self) -> scoring.Score:
@@ -142,7 +160,7 @@ class LargeSampleEvidence(LikelihoodEvidence):
             return None
         found, rule = self.fit(model), self.rule
         z = 2 * (found.value - rule.base_value)
-        return _log_stage_factor(CRPEP(), self.data.N, len(found.beta) - rule.base, z)
+        return log_stage_factor(CRPEP(), self.data.N, len(found.beta) - rule.base, z)
 
 
 @compiled(inline="source")
@@ -225,6 +243,7 @@ class _Pilot(Spans):
         self.design, self.units = design, standardised.units
         self.data = standardised.data(design.family, design.response, N, space)
         self.fit = cache(self._fit)
+        self.value = cache(lambda terms: self.fit(terms)[0])
 
     def _columns(self, terms: Terms) -> Ints:
         k0 = self.data.term_start[0]
@@ -241,9 +260,6 @@ class _Pilot(Spans):
             return self._refits(self._columns(terms))
         found = fit_columns(self.data, self._columns(terms))
         return found.value, found.beta
-
-    def value(self, terms: Terms) -> float:
-        return self.fit(terms)[0]
 
     def floor(self, term: Term, reference: Terms) -> float:
         """c. Only a factor's cells can be known to be well filled."""
@@ -266,7 +282,7 @@ class _Pilot(Spans):
             return 0.0
         floor = self.floor(self.space.free_terms[term], reduced) if w > 1 else 0.0
         z = 2 * (self.value(full) - self.value(reduced))
-        return _log_stage_factor(Stage(w, floor), self.data.N, w, z)
+        return log_stage_factor(Stage(w, floor), self.data.N, w, z)
 
     def log_bf(self, terms: Terms, stages: Stages) -> float:
         prefixes = self.prefixes(terms, stages)
@@ -274,12 +290,21 @@ class _Pilot(Spans):
             np.diff([measure(each) for each in prefixes]) for measure in (self.rank, self.value)
         )
         each = zip(stages.priors, ranks.tolist(), 2 * falls, strict=True)
-        return sum(_log_stage_factor(prior, self.data.N, w, z) for prior, w, z in each if w)
+        return sum(log_stage_factor(prior, self.data.N, w, z) for prior, w, z in each if w)
 
 
-def find_stages(design: Design, standardised: Standardised, N: float, space: ModelSpace) -> Stages:
-    """Those of `staged-pep`."""
+def find_stages(
+    design: Design,
+    standardised: Standardised,
+    N: float,
+    space: ModelSpace,
+    summary: SufficientStatistics | None = None,
+) -> Stages:
+    """Those of `staged-pep`. The RSS of any `summary` stands in for the deviance."""
     pilot, floors = _Pilot(design, standardised, N, space), np.zeros(space.n_free)
+    if summary:
+        rho, rss = LinearPilot(summary, space).rho, summary.scale[-1] ** 2
+        pilot.value = cache(lambda terms: -rss * rho(terms) / 2)
     if len(wide := np.flatnonzero(space.term_widths > 1)):
         floors[wide] = [pilot.floor(space.free_terms[j], frozenset()) for j in wide]
     return ordered(space, floors, int(design.response.trials.sum()), pilot)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -76,7 +76,7 @@ class LinearEvidence(Evidence):
         prior: Prior,
         space: ModelSpace,
         seed: Seed,
-    ) -> LinearEvidence:
+    ) -> Self:
         """Refuse data that no model can describe, and settle what the prior leaves to the data."""
         labels = checks.Labels(design.encoder.response.name, design.columns)
         stages, factors = None, None
@@ -98,11 +98,12 @@ class LinearEvidence(Evidence):
     def plain(self) -> RatioRoute:
         """The route for priors that depend on ranks and RSS ratios alone."""
         s, space, stages = self.statistics, self.space, self.stages
-        bayes_factor = partial(BayesFactor, n=s.n, k0=s.k0, candidates=len(space.free_columns))
+        k0 = s.reference_rank
+        bayes_factor = partial(BayesFactor, n=s.n, k0=k0, candidates=len(space.free_columns))
         if stages is None or len(stages.priors) == 1:
             prior = stages.priors[0] if stages else self.prior
             return RatioRoute(bayes_factor(prior), Layout.of(s, space), s.least_rho)
-        table = tabulate_stages(stages.priors, stages.ranks(space), s.n, s.k0, s.least_rho)
+        table = tabulate_stages(stages.priors, stages.ranks(space), s.n, k0, s.least_rho)
         layout = Layout.of(s, space, stages.of_term)
         wide = tuple(prior.width > 1 for prior in stages.priors)
         return RatioRoute(bayes_factor(Stage()), layout, s.least_rho, table, wide)
@@ -157,7 +158,7 @@ class LinearEvidence(Evidence):
     def review(self, best: Ints, job: Job) -> list[str]:
         return checks.review(best, self.plain, self.statistics, self.space, self.labels)
 
-    def rss_ratio(self, model: Ints) -> float:
+    def rss_ratio(self, model: Ints) -> float | None:
         return self.plain.fits(model[None])[0].item()
 
     def published_log_bf(self, model: Ints) -> float | None:
@@ -196,16 +197,20 @@ class LinearEvidence(Evidence):
         flat: ArrayLike,
         job: Job,
     ) -> CoefficientPosterior:
-        """Add a draw of the coefficients for each of `models` to exact moments.
-
-        Variances are infinite if a model of the average, of these `widths`, leaves too few rows.
-        """
-        if not self.plain.inverse_df(np.minimum(widths, self.space.room), flat).all():
-            moments = moments._replace(variance=np.where(moments.inclusion > 0, np.inf, 0))
+        """Add a draw of the coefficients for each of `models` to exact moments."""
+        moments = self.with_infinite_variances(moments, widths, flat)
         random = job.settings.generator("coefficients")
         return self.units.posterior(
             moments, errors, models, self._route.draw(models, random), random
         )
+
+    def with_infinite_variances(
+        self, moments: Moments, widths: ArrayLike, flat: ArrayLike
+    ) -> Moments:
+        """They are so if a model of the average, of these `widths`, leaves too few rows."""
+        if self.plain.inverse_df(np.minimum(widths, self.space.room), flat).all():
+            return moments
+        return moments._replace(variance=np.where(moments.inclusion > 0, np.inf, 0))
 
     def log_densities(self, posterior: CoefficientPosterior, rows: NewRows, job: Job) -> Floats:
         random = job.settings.generator("densities")

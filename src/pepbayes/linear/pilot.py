@@ -41,7 +41,7 @@ class Spans:
         return columns[independent_columns(self.statistics.tested[columns].T)]
 
     def rank(self, terms: Terms) -> int:
-        return self.statistics.k0 + len(self.independent(terms))
+        return self.statistics.reference_rank + len(self.independent(terms))
 
     def covered(self, term: int) -> Terms:
         space, tested = self.space, self.statistics.tested
@@ -94,4 +94,4 @@ class LinearPilot(Spans):
         prefixes, s = self.prefixes(terms, stages), self.statistics
         ranks = np.diff(list(map(self.rank, prefixes)))
         rho = np.array(list(map(self.rho, prefixes)))
-        return log_bf_of_one(stages.priors, ranks, -np.diff(rho), rho[-1], s.n, s.k0)
+        return log_bf_of_one(stages.priors, ranks, -np.diff(rho), rho[-1], s.n, s.reference_rank)

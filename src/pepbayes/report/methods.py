@@ -5,6 +5,7 @@ from __future__ import annotations
 import platform
 from importlib.metadata import version
 
+from pepbayes import __version__
 from pepbayes.families.base import Family
 from pepbayes.priors import StagedPEP
 from pepbayes.report.findings import count
@@ -23,7 +24,7 @@ def of_selection(fit: Fit) -> list[str]:
         f"Bayesian selection among {count(space.n_free, 'candidate term')}"
         + (f" and {len(fit.kept):,} kept in every model." if fit.kept else "."),
         _weights(fit),
-        f"It assumes {fit.analysis.family.assumptions}.",
+        f"It assumes {fit.analysis.encoder.structure.assumptions(fit.analysis.family)}.",
         f"The prior over models was “{fit.model_prior}”: {space.prior.belief}.",
         "A term of several columns enters whole." * (len(fit.analysis.columns) > len(fit.terms)),
         "An interaction enters only with the terms that it contains." * space.has_parents,
@@ -33,7 +34,7 @@ def of_selection(fit: Fit) -> list[str]:
     computation = [
         search_text(fit),
         f"The largest Monte Carlo error of an inclusion probability is {error:.2g}."
-        * (fit.method == "mcmc"),
+        * (fit.method == "mcmc" or fit.analysis.encoder.structure.impute),
         f"Intervals are central, from {settings.draws:,} posterior draws.",
         f"The seed was {settings.seed}.",
     ]
@@ -46,7 +47,7 @@ def of_test(test: NestedTest) -> list[str]:
     model = [
         f"{family.title} regression on {count(test.n, 'row')}. The full model adds "
         f"{count(len(test.added), 'column')} to the reduced one, “{test.reduced}”.",
-        f"It assumes {family.assumptions}.",
+        f"It assumes {test.structure.assumptions(family)}.",
         "The one-sided Bayes factor is the two-sided one, times the posterior probability of that "
         "sign over its prior probability of one half." * (test.alternative != "two-sided"),
         "The words for the strength of evidence are those of Kass and Raftery (1995).",
@@ -64,7 +65,7 @@ def _paragraphs(*sentences: list[str]) -> list[str]:
     """With a last one on the software."""
     libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
     python = platform.python_version()
-    software = f"Written by pepbayes {version('pepbayes')} (Python {python}, {libraries})."
+    software = f"Written by pepbayes {__version__} (Python {python}, {libraries})."
     return [*(" ".join(filter(None, each)) for each in sentences), software]
 
 

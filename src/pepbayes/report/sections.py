@@ -179,6 +179,8 @@ def checks(fit: Fit, data: Any) -> list[Part]:
     if n < 2 * FEWEST_IN_A_GROUP:
         return [Paragraph(f"Not checked: with {count(n, 'row')}, groups would be too small.")]
     source = "that were fitted" if data is None else "that were given for this check"
+    if fit.analysis.encoder.structure.impute:
+        source += " and have no missing value"
     options = {"data": data, "points": False}
     return [
         Paragraph(

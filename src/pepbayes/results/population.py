@@ -101,7 +101,9 @@ def population_of(
         table, new = _fitted_rows(analysis, [*variables, *by])
         frequency = np.ones(len(table))
     else:
-        table, new = Table(data), analysis.encoder.encode(data, terms=terms)
+        encoder = analysis.encoder  # a mean is over all groups, so it needs no random one
+        encoder = replace(encoder, structure=replace(encoder.structure, random_intercept=None))
+        table, new = Table(data), encoder.encode(data, terms=terms)
         frequency = _frequencies(analysis, table, frequencies)
     usable = new.usable & (frequency * new.response.trials > 0)
     for name in (variable.name, *by):
@@ -136,8 +138,7 @@ def _fitted_rows(analysis: Analysis, names: list[str]) -> tuple[Table, NewRows]:
             columns[name] = pd.Categorical.from_codes(column.codes, levels)
         else:
             columns[name] = design.x[:, design.columns.index(name)] if column is None else column
-    usable = np.ones(len(design.x), np.bool_)
-    return Table(columns), NewRows(design.x, design.response, design.index, usable)
+    return Table(columns), NewRows(design.x, design.response, design.index, design.complete)
 
 
 def _frequencies(analysis: Analysis, table: Table, given: str | ArrayLike | None) -> Floats:

@@ -2,7 +2,8 @@
 
 For a draw of the coefficients, a stratum's mean is  sum f s r / sum f t  over its rows. Here f is a
 row's frequency, s its size, r its rate once the variable is set, and t its trials. Where only
-ratios of rates have a meaning, the mean is geometric.
+ratios of rates have a meaning, the mean is geometric. A row has the effect of its absorbed group;
+a random intercept is averaged over its law.
 """
 
 from __future__ import annotations
@@ -23,11 +24,11 @@ from pepbayes.families.base import Family, Response
 from pepbayes.formula.parsing import variables_of
 from pepbayes.formula.transforms import OutsideRange
 from pepbayes.io.table import Rows, Table
-from pepbayes.linear.aliasing import outside_span
 from pepbayes.results.logged import Logged
 from pepbayes.results.population import Population, offsets_using, population_of
 from pepbayes.results.prediction import mean_rates
 from pepbayes.results.variables import Setting, Variable
+from pepbayes.rows.group_effects import GroupEffects
 from pepbayes.search.posterior import CoefficientPosterior
 
 _CELLS_A_BLOCK = 2**21
@@ -92,6 +93,10 @@ class Standardisation:
         check_size(len(groups) * len(settings), len(posterior.models))
         families = list(outcomes.values())
         means = np.stack([self._mean(posterior, families, population, s) for s in settings], axis=1)
+        if self._is_linear and (effects := GroupEffects.of(self.analysis.groups, posterior)):
+            at = population.rows.positions
+            rows = population.response.stratum[at], population.stratum[at], population.cases
+            means += effects.average(*rows, len(population.strata))[:, None]
         if self._absorbed:
             means[:] = np.nan
         if family.relative:
@@ -102,11 +107,14 @@ class Standardisation:
 
     @property
     def _absorbed(self) -> bool:
-        """Whether some of the variable's effect lies in the strata, where no column measures it."""
+        """Whether some of the variable's effect lies in strata or groups, beyond any column."""
         analysis, space = self.analysis, self.analysis.space
         strata = variables_of(factor.expression for factor in analysis.encoder.response.strata)
         lost = set(self.variable.terms).intersection(space.not_estimable)
         columns = [1 + column for j in lost for column in space.terms[j].columns]
+        if analysis.encoder.structure.absorb:  # a relation with one column holds it constant
+            slopes = analysis.relations[:, 1:]
+            return bool(np.isin(columns, 1 + slopes[np.diff(slopes.indptr) == 1].indices).any())
         return (
             self.variable.name in strata or not np.isin(columns, analysis.relations.indices).all()
         )
@@ -116,7 +124,11 @@ class Standardisation:
         slopes = self.posterior.mean[1:].copy()
         for j in self.variable.terms:
             slopes[self.analysis.space.terms[j].columns] = 0
-        return (population.x @ slopes + population.response.offset)[population.rows.positions]
+        rest = population.x @ slopes + population.response.offset
+        effects = GroupEffects.of(self.analysis.groups, self.posterior)
+        if effects and self.analysis.encoder.structure.absorb:
+            rest += effects.mean(population.response.stratum)
+        return rest[population.rows.positions]
 
     def _mean(
         self,
@@ -130,6 +142,7 @@ class Standardisation:
         width = population.x.shape[1] + 1 if self._is_linear else len(posterior.models)
         sums = np.zeros((count, len(outcomes), width))
         totals, unknown = np.zeros(count), np.zeros(count, bool)
+        effects = GroupEffects.of(self.analysis.groups, posterior)
         for at, x, response, estimable in self._blocks(population, setting):
             frequency, stratum = population.frequency[at], population.stratum[at]
             size = family.size(response)
@@ -143,6 +156,8 @@ class Standardisation:
                 sums[:, 0] += weights @ np.column_stack([x, response.offset])
                 continue
             for block, eta in posterior.linear_predictors(x, ~unknown[stratum]):
+                if effects and self.logged:
+                    eta += effects.in_exponent(response.stratum[block], self.logged.log_base)
                 for k, outcome in enumerate(outcomes):
                     rates = mean_rates(outcome, posterior, eta, response[block, None], self.logged)
                     sums[:, k] += weights[:, block] @ rates
@@ -173,7 +188,7 @@ class Standardisation:
             for offset in offsets_using(analysis, self.variable.name):
                 change = offset.values(after) - offset.values(before)
                 response = replace(response, offset=response.offset + change)
-            yield at, x, response, seen & ~outside_span(analysis.relations, x, columns)
+            yield at, x, response, seen & ~analysis.outside_span(x, response, columns)
 
     @property
     def _varied_terms(self) -> list[int]:

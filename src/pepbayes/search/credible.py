@@ -6,6 +6,7 @@ posterior over models, so its probability is that of the fit itself.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from scipy import sparse
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.logs import softmax
 from pepbayes.core.montecarlo import batch_error
+from pepbayes.errors import DataError
 from pepbayes.search import listing
 from pepbayes.search.driver import search
 from pepbayes.search.evidence import Evidence, Job
@@ -99,13 +101,16 @@ def _sample(evidence: Evidence, found: ModelPosterior, averaged: Averaged, job: 
     """The fit's own models. After a shortcut, the quickest that can be trusted."""
     if isinstance(found.support, ModelSample):
         return found.support
-    if listing.affordable(evidence, _SECONDS_TO_LIST):
-        models, log_bf = listing.score_all(evidence, job)
-        return Mixture(models, softmax(log_bf + evidence.space.log_prior(models)))
-    short = replace(job.settings, method="mcmc", chains=4, iterations=_ITERATIONS, checkpoint=None)
-    sampled = search(evidence, Job(short, job.workers))
-    if np.abs(sampled.inclusion - found.inclusion).max() <= _LARGEST_MISS:
-        return sampled.support.chains()
+    with suppress(DataError):  # without its rows, a fit may be unable to score models
+        if listing.affordable(evidence, _SECONDS_TO_LIST):
+            models, log_bf = listing.score_all(evidence, job)
+            return Mixture(models, softmax(log_bf + evidence.space.log_prior(models)))
+        short = replace(
+            job.settings, method="mcmc", chains=4, iterations=_ITERATIONS, checkpoint=None
+        )
+        sampled = search(evidence, Job(short, job.workers))
+        if np.abs(sampled.inclusion - found.inclusion).max() <= _LARGEST_MISS:
+            return sampled.support.chains()
     drawn = averaged().models
     return Trace(drawn, np.zeros((1, len(drawn))))
 

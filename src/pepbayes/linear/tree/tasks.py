@@ -35,7 +35,7 @@ class Tasks:
         n_tasks = np.clip(count.value >> 25, min(count.value >> 17, 128) or 1, 2**14)
         self.n_tasks, skips = int(min(n_tasks, len(plan.batches.models))), count.value > _SKIP_FROM
         paid = SKIPPED_MASS * _PAID_SHARE * (skips and len(plan.tree.tail.by_size) > TAIL)
-        log_least = math.log(SKIPPED_MASS - paid) - _log_prior_mass(space)
+        log_least = math.log(SKIPPED_MASS - paid) - log_prior_mass(space)
         log_most = 3 - max(least_log_prior(space), -60)
         order = route.layout.stage[plan.terms], np.array(route.wide_stages, np.int64)
         staged = (route.staged, *order) if route.staged else None
@@ -61,7 +61,7 @@ def _single_error(route: RatioRoute, n: int) -> float:
     return float(np.finfo(np.float32).eps * (128 + n / 2 * growth))
 
 
-def _log_prior_mass(space: ModelSpace) -> float:
+def log_prior_mass(space: ModelSpace) -> float:
     """A bound on the log of the sum of prior weights."""
     if space.is_sequential:
         return 0.0
