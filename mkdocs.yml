@@ -69,6 +69,7 @@ nav:
       - rows.md
       - plots-and-reports.md
       - saved-fits.md
+      - credible-sets.md
       - large-problems.md
       - theory.md
       - scikit-learn.md

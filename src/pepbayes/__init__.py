@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pepbayes import datasets, errors, estimators, options, plot, priors, theory
-    from pepbayes.api import bayes_factor, compare_priors, select, select_matrix
+    from pepbayes.api import bayes_factor, compare_priors, select, select_matrix, select_summary
     from pepbayes.errors import PepBayesError
     from pepbayes.io.reader import read_table
     from pepbayes.linear.bayes_factor import log_bayes_factor
@@ -38,6 +38,7 @@ __all__ = [
     "read_table",
     "select",
     "select_matrix",
+    "select_summary",
     "theory",
     "write_report",
 ]
@@ -54,6 +55,7 @@ _HOMES = {
     "read_table": "io.reader",
     "select": "api",
     "select_matrix": "api",
+    "select_summary": "api",
     "write_report": "report",
 }
 

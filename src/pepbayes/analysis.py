@@ -106,7 +106,7 @@ class Analysis:
         progress: bool = False,
     ) -> Analysis:
         """Check that the parts go together, and join them."""
-        n, linear, structure = len(design.x), design.family.least_squares, design.encoder.structure
+        n, linear, structure = design.n, design.family.least_squares, design.encoder.structure
         most = (
             prior.most_columns(n) - structure.absorbed
             if linear
@@ -256,7 +256,7 @@ class _LinearRows(_Rows):
             evidence: Evidence = SummaryEvidence.of(design, statistics, prior, space, seed)
         else:
             evidence = LinearEvidence.of(design, self.statistics_in(space), prior, space, seed)
-        return _Setup(evidence, design, len(design.x), notes, {})
+        return _Setup(evidence, design, design.n, notes, {})
 
 
 class _ImputedRows(_LinearRows):
@@ -477,7 +477,7 @@ def _notes_on_space(
     space: ModelSpace, design: Design, prior: Prior, keep: Sequence[int]
 ) -> list[str]:
     """Also refuses a space in which nothing can be tested."""
-    n, absorbed, most = len(design.x), design.encoder.structure.absorbed, space.most_columns
+    n, absorbed, most = design.n, design.encoder.structure.absorbed, space.most_columns
     notes: list[str] = []
     limit = f"{n:,} rows" + f" in {absorbed + 1:,} absorbed groups" * bool(absorbed)
     limit += f" and the prior {priors.describe(prior)!r}" * (most + absorbed < n - 1)

@@ -1,4 +1,4 @@
-"""The three analyses: select variables, test two nested models, compare priors."""
+"""The analyses: select variables, test two nested models, compare priors."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from pepbayes.core.parallel import Workers
 from pepbayes.core.progress import Progress, announce_compilation
 from pepbayes.design import Design, build_design, nested_design
 from pepbayes.design.build import matrix_design
+from pepbayes.design.covariance import ByVariable, covariance_design
 from pepbayes.design.nested import has_intercepts, uncentred_design
 from pepbayes.errors import OptionError, listing
 from pepbayes.io.table import Table
@@ -99,6 +100,39 @@ def select_matrix(
     return _fit(build, prior, model_prior, executor, progress, options)
 
 
+@accepts(Space, Settings)
+def select_summary(
+    matrix: Any,
+    n: int,
+    response: str,
+    prior: str | Prior | None = Coefficients.prior,
+    model_prior: str | ModelPrior = Space.model_prior,
+    *,
+    means: ByVariable = None,
+    sd: ByVariable = None,
+    executor: Executor | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Fit:
+    """`select` for a linear model, from a correlation or covariance matrix in place of the rows.
+
+    Every variable but the response is a term. Without `means` the variables count as centred, and
+    with correlations but no `sd` as standardised; neither changes a model's probability.
+
+    Args:
+        matrix: A frame with the variables' names on its columns, as from `data.corr()`, and any
+            on its index or in a first column. One triangle may be empty. Covariances have the
+            divisor n - 1.
+        n: The number of rows behind it.
+        response: The response's name.
+        means: The variables' means by name, or the name of a further column that has them.
+        sd: Likewise their standard deviations, for a correlation matrix.
+        options: The fields of `Space` and `Settings` in `pb.options`.
+    """
+    build = partial(covariance_design, matrix, n, response, means, sd)
+    return _fit(build, prior, model_prior, executor, progress, options)
+
+
 def _fit(
     build: Callable[[], Design],
     prior: str | Prior | None,
@@ -118,6 +152,8 @@ def _fit(
         analysis = Analysis.of(*parts, settings, progress)
         if (path := settings.checkpoint) is not None:
             job = replace(job, checkpoint=Checkpoint(path, analysis.fingerprint(settings)))
+        if design.stands_for:  # made-up rows must not pass for the data
+            analysis = replace(analysis, design=None)
         with Progress("Searching", progress):
             return Fit(analysis, analysis.search(job), job)
 

@@ -200,3 +200,11 @@ def test_a_term_that_is_constant_within_strata_is_not_estimable():
     assert np.isnan(fit.inclusion.age)
     with pytest.raises(ValueError, match="age"):
         pb.bayes_factor(fit.formula, "y ~ a + strata(set)", data, "conditional-logistic")
+
+
+@every_kind
+@pytest.mark.parametrize("scale", ["response", "link"])
+def test_means_without_intervals_are_the_same(kind, scale):
+    fit, data = fitted(kind)
+    whole, quick = (fit.predict(data[:45], interval=each, scale=scale) for each in ("mean", "none"))
+    pd.testing.assert_frame_equal(quick, whole[["mean", "mean_error"]], rtol=1e-6, atol=1e-7)

@@ -115,7 +115,7 @@ def test_a_budget_that_ends_first_is_reported():
     fit = pb.select("y ~ .", pb.datasets.growth(), max_iterations=1000)
     assert (fit.details["stopped_by"], fit.details["iterations"]) == ("budget", 1000)
     assert fit.inclusion_error.max() > 0.005
-    assert "budget" in fit.notes[0]
+    assert any("budget" in note for note in fit.notes)
 
 
 def test_diagnostics():

@@ -102,6 +102,9 @@ def test_what_follows_from_a_wide_fit(wide, fit, tmp_path):
     assert (fit.kept, fit.not_estimable) == (["x5"], ["x11"])
     assert fit.inclusion[0:50].drop("x5").sum() == pytest.approx(1, abs=0.15)
     assert fit.column_sd.to_numpy() == pytest.approx(x.std(axis=0), rel=1e-4)
+    assert {"x40", "x7000"} <= {term for terms in fit.credible_sets()["terms"] for term in terms}
+    means = fit.predict(x[:4], interval="none")["mean"]
+    pd.testing.assert_series_equal(means, fit.predict(x[:4])["mean"])
     draws = fit.draws()
     assert draws["included"].shape[1] == draws["coefficients"].shape[1] - 1 < 1000
     assert (draws["included"] == (draws["coefficients"].iloc[:, 1:] != 0)).all(axis=None)

@@ -26,7 +26,7 @@ def predict(
     *,
     model: Annotated[Literal["average", "best", "median"], _PREDICTION] = "average",
     term: Annotated[list[str] | None, _PREDICTION] = None,
-    interval: Annotated[Literal["mean", "observation"], _PREDICTION] = "mean",
+    interval: Annotated[Literal["mean", "observation", "none"], _PREDICTION] = "mean",
     level: Annotated[float, _PREDICTION] = 0.95,
     scale: Annotated[Literal["response", "rate", "link", "original"], _PREDICTION] = "response",
     weights: Annotated[str | None, _PREDICTION] = None,
@@ -50,7 +50,7 @@ def predict(
         file: The new rows, or - for standard input.
         model: Predict from the average over all models, or from a single one.
         term: Predict from the model with this term and the kept ones. Repeat it for several.
-        interval: For the mean response, or for a new observation.
+        interval: For the mean response, or for a new observation; none is far quicker.
         level: The probability of the interval.
         scale: response is a probability times the trials, or a rate times the exposure; rate is for
             one trial or unit of exposure; link is the linear predictor; original is y, if the

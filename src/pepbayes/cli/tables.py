@@ -12,7 +12,7 @@ from pepbayes.core.text import printable
 from pepbayes.report.tables import format_of, format_table
 from pepbayes.results import effect_text, paper
 from pepbayes.results.selection import json_ready
-from pepbayes.results.summary import Text, notes_text
+from pepbayes.results.summary import Text, notes_text, set_columns
 
 
 def check_endings(paths: Iterable[Path | None]) -> None:
@@ -31,6 +31,24 @@ def show_table(table: pd.DataFrame, format: str, notes: Sequence[str] = ()) -> N
 def by_row(table: pd.DataFrame) -> dict[str, Any]:
     """A table as JSON values, keyed by row and then by column."""
     return json_ready(table.to_dict("index"))
+
+
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """A table as a list of JSON rows."""
+    return json_ready(table.to_dict("records"))
+
+
+def named_sets(sets: pd.DataFrame) -> pd.DataFrame:
+    """With each set's terms as text, which must not read as a model."""
+    return sets.assign(terms=sets["terms"].map(", ".join))
+
+
+def sets_text(sets: pd.DataFrame, level: float) -> Text:
+    """`Fit.credible_sets` for reading."""
+    if not len(sets):
+        return Text.of(f"No term, nor any set of correlated terms, has probability {level:g}.")
+    heading = f"{100 * level:g}% credible sets: at least one term of each is in the model."
+    return Text.of(heading, set_columns(sets).assign(Terms=named_sets(sets)["terms"]))
 
 
 def coefficients_text(table: pd.DataFrame) -> Text:

@@ -31,6 +31,12 @@ class Design:
     inputs: Mapping[str, Column] | None = None  # the variables that are not columns of x
     clusters: Ints | None = None  # each row's
     missing: Mapping[str, Bools] = field(default_factory=dict)  # by variable: the rows that lack it
+    stands_for: int | None = None  # n, if the rows were made up to have the moments of so many
+
+    @property
+    def n(self) -> int:
+        """The number of rows."""
+        return self.stands_for or len(self.x)
 
     @property
     def complete(self) -> Bools:

@@ -51,7 +51,7 @@ class _Predictor(PEPEstimator):
         return np.append(means[0], self._by_feature(means[1:]))
 
     def _mean(self, X: Floats) -> Floats:
-        return self.fit_.predict(X, model=self.model)["mean"].to_numpy(copy=True)
+        return self.fit_.predict(X, model=self.model, interval="none")["mean"].to_numpy(copy=True)
 
 
 @dataclass(eq=False, repr=False)

@@ -67,6 +67,7 @@ class Family:
 
     name: ClassVar[str]
     link: ClassVar[str | None] = None  # where there is a choice
+    inverse_link: ClassVar[str | None] = None  # "exp" or "expit", if `rate` is just that
     title: ClassVar[str]  # as in "Logistic regression"
     assumptions: ClassVar[str]
     ratio: ClassVar[str | None] = None  # what exp(slope) multiplies, such as "odds"

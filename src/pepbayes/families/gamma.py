@@ -24,6 +24,7 @@ _LARGEST_LOG_MEAN = 300.0
 
 class Gamma(Family):
     name, title, ratio = "gamma", "Gamma", "mean"
+    inverse_link = "exp"
     assumptions = (
         "independent positive values whose SD is proportional to their mean, and a log mean that "
         "is linear in the columns"

@@ -69,6 +69,7 @@ class Probit(OffsetLogit):
     """F is the normal distribution function."""
 
     link, title, ratio, law = "probit", "Probit", None, _Probit
+    inverse_link = None
     assumptions = "independent trials, and chances whose normal quantiles are linear in the columns"
 
     @property
@@ -92,6 +93,7 @@ class Cloglog(OffsetLogit):
     """F = 1 - exp(-e^eta): the chance of an event within a time at the hazard e^eta."""
 
     link, title, ratio, law = "cloglog", "Complementary log-log", "hazard", _Cloglog
+    inverse_link = None
     assumptions = "independent trials, and log hazards that are linear in the columns"
 
     @property

@@ -24,6 +24,7 @@ _LARGEST_LOG_RATE = 300.0  # far beyond any count, and short of overflow in a va
 
 class Poisson(Family):
     name, title, ratio, unit, extremes = "poisson", "Poisson", "rate", "event", "zero counts"
+    inverse_link = "exp"
     assumptions = "independent counts, and a log rate that is linear in the columns"
     instead_of_weights = "offset(log(exposure))"
     compared_priors = ("cr-pep", "cr-pep-hyper-delta", "cr-pep-hyper-delta-n", "bic")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -75,8 +75,8 @@ class LikelihoodEvidence(Evidence):
     def score(self) -> Score: ...
 
     @abstractmethod
-    def drawer(self) -> Drawer:
-        """What draws the coefficients within models."""
+    def drawer(self, drawn: Models) -> Drawer:
+        """What draws the coefficients within these models."""
 
     @abstractmethod
     def shrinkage(self, best: Ints, found: Fit, job: Job) -> tuple[float, Floats] | None:
@@ -92,7 +92,13 @@ class LikelihoodEvidence(Evidence):
 
     def fit(self, model: Ints) -> Fit:
         """A model's maximum likelihood fit."""
+        if (model >= 0).sum() == self.space.n_free:
+            return self._full_fit
         return fit_columns(self.data, columns_of(self.data, model))
+
+    @cached_property
+    def _full_fit(self) -> Fit:
+        return fit_columns(self.data, columns_of(self.data, np.arange(self.space.n_free)))
 
     def _seconds_per_node(self, slopes: float) -> float:
         d = self.space.reference_width + slopes
@@ -119,6 +125,9 @@ class LikelihoodEvidence(Evidence):
             run, self.data.layout.tested.T, sweep, seconds * self.score.nodes, _LARGEST_START
         )
 
+    def columns(self, which: Ints) -> Floats:
+        return self.data.layout.tested[which].T
+
     def review(self, best: Ints, job: Job) -> list[str]:
         """Separation and assumptions are judged on the full model, or else on the best."""
         design, data, full = self.design, self.data, notes.full_model(self.data, self.space)
@@ -137,7 +146,7 @@ class LikelihoodEvidence(Evidence):
     def coefficients(self, models: ModelSample, job: Job) -> CoefficientPosterior:
         design, drawn = self.design, models.draw(job.settings, stratified=True)
         family, count = design.family, 1 + len(design.columns)
-        found = posterior(self.drawer(), self.symbol, count, self.units, family, drawn, job)
+        found = posterior(self.drawer(drawn), self.symbol, count, self.units, family, drawn, job)
         return with_baseline(design, found, job)
 
     def log_densities(self, posterior: CoefficientPosterior, rows: NewRows, job: Job) -> Floats:

@@ -9,10 +9,12 @@ from the null model and so counts the kept columns.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.linalg import LinAlgError
 from scipy.special import log_ndtr, logsumexp
 
 from pepbayes.core.arrays import Floats, Ints
@@ -20,7 +22,7 @@ from pepbayes.core.jit import compiled, implements
 from pepbayes.core.logs import log_sum, pick, softmax
 from pepbayes.core.parallel import stop_flag
 from pepbayes.design import Design
-from pepbayes.families.likelihood import Work
+from pepbayes.families.likelihood import RowSum, Work
 from pepbayes.likelihood import scoring
 from pepbayes.likelihood.data import Data, Standardised, columns_of, widths
 from pepbayes.likelihood.evidence import LikelihoodEvidence
@@ -29,12 +31,15 @@ from pepbayes.likelihood.laplace import law_of_g
 from pepbayes.likelihood.newton import Fit, fit_columns, newton
 from pepbayes.likelihood.posterior import Drawer, Draws
 from pepbayes.likelihood.sampler import slicer
+from pepbayes.likelihood.tall import stand_in
+from pepbayes.likelihood.tall.draws import NormalDraws
+from pepbayes.likelihood.tall.expansion import Expansion, Refits, is_tall
 from pepbayes.linear.pilot import LinearPilot, Spans
 from pepbayes.linear.statistics import SufficientStatistics
 from pepbayes.priors import CRPEP, ConditionalPEP, Criterion, Prior
 from pepbayes.priors.nodes import Nodes, log_factor, nodes_of
 from pepbayes.priors.staged import Stage
-from pepbayes.search.evidence import Job
+from pepbayes.search.evidence import Evidence, Job
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
 from pepbayes.space.stages import Stages, Terms, ordered
@@ -106,7 +111,7 @@ class LargeSampleEvidence(LikelihoodEvidence):
     )
 
     @cached_property
-    def _rule(self) -> LargeSample:
+    def rule(self) -> LargeSample:
         data, space, stages, k0 = self.data, self.space, self.stages, int(self.data.term_start[0])
         base = k0 if stages else self.units.n_nuisance
         base_value = fit_columns(data, np.arange(base)).value
@@ -118,12 +123,27 @@ class LargeSampleEvidence(LikelihoodEvidence):
 
     @property
     def score(self) -> scoring.Score:
-        size = 1 + 2 * _REMEMBERED + len(self._rule.nodes.scratch())
-        return scoring.Score(self._rule, self.data, memo_size=size)
+        size = 1 + 2 * _REMEMBERED + len(self.rule.nodes.scratch())
+        return scoring.Score(self.rule, self.data, memo_size=size)
 
-    def drawer(self) -> Drawer:
-        null = fit_columns(self.data, np.arange(self.units.n_nuisance))
-        return partial(_draw, self._rule, self.data, self.stages is not None, null)
+    def drawer(self, drawn: Models) -> Drawer:
+        data, family, normal = self.data, self.design.family, None
+        if is_tall(data) and isinstance(data.likelihood, RowSum):
+            response = self.standardised.pooled(family, self.design.response)
+            with suppress(LinAlgError):
+                normal = NormalDraws.of(data, family, response, drawn)
+        null = fit_columns(data, np.arange(self.units.n_nuisance))
+        return partial(_draw, self.rule, data, self.stages is not None, null, normal)
+
+    def stand_in(self, job: Job) -> Evidence:
+        with suppress(LinAlgError):
+            return (is_tall(self.data) and stand_in.for_search(self, job)) or self
+        return self
+
+    def stand_in_near(self, model: Ints, term: int) -> Evidence:
+        with suppress(LinAlgError):
+            return stand_in.near(self, model, term) if is_tall(self.data) else self
+        return self
 
     def shrinkage(self, best: Ints, found: Fit, job: Job) -> tuple[float, Floats] | None:
         if self.stages or isinstance(self.prior, Criterion):
@@ -138,7 +158,7 @@ class LargeSampleEvidence(LikelihoodEvidence):
     def published_log_bf(self, model: Ints) -> float | None:
         if self.stages is None:
             return None
-        found, rule = self.fit(model), self._rule
+        found, rule = self.fit(model), self.rule
         z = 2 * (found.value - rule.base_value)
         return log_stage_factor(CRPEP(), self.data.N, len(found.beta) - rule.base, z)
 
@@ -178,29 +198,36 @@ def _draw(
     data: Data,
     staged: bool,
     null: Fit,
+    normal: NormalDraws | None,
     models: Models,
     counts: Ints,
     random: np.random.Generator,
     state: np.ndarray,
 ) -> Draws:
     """Draw from exp(s l) det(H)^(1/2), with s = g / (1 + g), and shrink by s towards the null."""
-    at = slicer(data, int(widths(data.term_start, models).max()), state, data.likelihood)
-    q = len(null.beta)
+    sampled, q = normal.for_skewed if normal else data, len(null.beta)
+    at = slicer(sampled, int(widths(data.term_start, models).max()), state, sampled.likelihood)
+    top = normal.top if normal else lambda columns: fit_columns(data, columns).value
+    shift = normal.batch_shift(random) if normal else np.zeros(0)
     for model, count in zip(models, counts, strict=True):
         columns, t = columns_of(data, model), np.full(count, 1 / (data.N + 2))
         if not staged:
             row = rule.row[0, min(max(len(columns) - q, 1), rule.row.shape[1] - 1)]
             own = slice(*rule.nodes.first[row : row + 2])
             nodes, log_weight = rule.nodes.t[own], rule.nodes.log_weight[own]
-            z = 2 * (fit_columns(data, columns).value - null.value) if len(nodes) > 1 else 0.0
+            z = 2 * (top(columns) - null.value) if len(nodes) > 1 else 0.0
             values = min(count, _VALUES_OF_G)
             quantiles = (np.arange(count) * values // count + random.random()) / values
             t = nodes[pick(softmax(log_weight - nodes * z / 2), quantiles)]
         # The null model has no slopes to shrink.
         shrinkage = 1 - t * (len(columns) > q)
         beta = np.zeros((count, len(columns)))
-        if len(columns):
-            draw_tempered(data, at, columns, shrinkage, stop_flag(), beta)
+        if normal and not normal.skewed[columns].any():
+            beta = normal.draw(columns, shrinkage, random)
+        elif len(columns):
+            draw_tempered(sampled, at, columns, shrinkage, stop_flag(), beta)
+        if normal and not (sampled is data and normal.skewed[columns].any()):
+            beta += shift[columns]
         beta *= shrinkage[:, None]
         beta[:, :q] += np.outer(1 - shrinkage, null.beta)
         yield columns, beta, np.divide(1 - t, t, out=np.full(count, np.inf), where=t > 0)
@@ -215,30 +242,45 @@ class _Pilot(Spans):
         super().__init__(standardised.statistics, space)
         self.design, self.units = design, standardised.units
         self.data = standardised.data(design.family, design.response, N, space)
-        self.value = cache(lambda terms: self.fit(terms).value)
+        self.fit = cache(self._fit)
+        self.value = cache(lambda terms: self.fit(terms)[0])
 
-    def fit(self, terms: Terms) -> Fit:
+    def _columns(self, terms: Terms) -> Ints:
         k0 = self.data.term_start[0]
-        return fit_columns(self.data, np.append(np.arange(k0), k0 + self.independent(terms)))
+        return np.append(np.arange(k0), k0 + self.independent(terms))
 
-    def floor(self, term: Term, reference: Fit) -> float:
+    @cached_property
+    def _refits(self) -> Refits:
+        full = fit_columns(self.data, np.arange(len(self.data.x)))
+        return Refits(self.data, Expansion.at_top(full))
+
+    def _fit(self, terms: Terms) -> tuple[float, Floats]:
+        """sup l and the estimate."""
+        if is_tall(self.data) and terms:
+            return self._refits(self._columns(terms))
+        found = fit_columns(self.data, self._columns(terms))
+        return found.value, found.beta
+
+    def floor(self, term: Term, reference: Terms) -> float:
         """c. Only a factor's cells can be known to be well filled."""
         design = self.design
         if term.joins:
             return max(self.floor(part, reference) for part in term.joins)
         if not term.factors <= design.codes.keys():
             return design.family.least_g
-        level = np.unique(
-            [design.codes[name] for name in sorted(term.factors)], axis=1, return_inverse=True
-        )[1]
-        eta = reference.eta[self.units.row] - self.units.offset
-        return design.family.least_g * design.family.thinness(eta, design.response, level.ravel())
+        level = np.zeros(len(design.x), np.int64)
+        for codes in (design.codes[name] for name in sorted(term.factors)):
+            level = np.unique(level * (codes.max() + 1) + codes, return_inverse=True)[1]
+        beta = np.zeros(len(self.data.x))
+        beta[self._columns(reference)] = self.fit(reference)[1]
+        eta = (beta @ self.data.x)[self.units.row] - self.units.offset
+        return design.family.least_g * design.family.thinness(eta, design.response, level)
 
     def test(self, reduced: Terms, term: int) -> float:
         full = reduced | {term}
         if not (w := self.rank(full) - self.rank(reduced)):
             return 0.0
-        floor = self.floor(self.space.free_terms[term], self.fit(reduced)) if w > 1 else 0.0
+        floor = self.floor(self.space.free_terms[term], reduced) if w > 1 else 0.0
         z = 2 * (self.value(full) - self.value(reduced))
         return log_stage_factor(Stage(w, floor), self.data.N, w, z)
 
@@ -264,6 +306,5 @@ def find_stages(
         rho, rss = LinearPilot(summary, space).rho, summary.scale[-1] ** 2
         pilot.value = cache(lambda terms: -rss * rho(terms) / 2)
     if len(wide := np.flatnonzero(space.term_widths > 1)):
-        reference = pilot.fit(frozenset())
-        floors[wide] = [pilot.floor(space.free_terms[j], reference) for j in wide.tolist()]
+        floors[wide] = [pilot.floor(space.free_terms[j], frozenset()) for j in wide.tolist()]
     return ordered(space, floors, int(design.response.trials.sum()), pilot)

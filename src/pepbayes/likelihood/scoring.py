@@ -38,6 +38,7 @@ class _Scorer(NamedTuple):
     data: Any
     work: Work
     ranks: Fitter
+    dependent: Fitter | None  # the same, unless all columns are independent
     columns: Ints
     memo: Floats
     failed: Bools  # the terms of a model that the rule could not score, then whether any was
@@ -50,7 +51,8 @@ class Score:
     rule: Any
     data: Any  # a `Data`, or a tuple with its fields
     nodes: int = 1
-    depth: float = np.inf  # once a node is this far below a model's best, later ones are skipped
+    depth: float = np.inf  # once a node is this far below a model's best, those beyond are skipped
+    middle: int = 0  # the node from which they are scored, forwards and then backwards
     refusal: Callable[[Ints], Exception] = ArithmeticError  # for a model that has no score
     memo_size: int = 1
 
@@ -61,7 +63,8 @@ class Score:
         """Each node's part of each model's log evidence; -inf throughout if it is ruled out."""
         scorer = self._scorer(int(widths(self.data.term_start, models).max(initial=1)))
         scores = np.full((len(models), self.nodes), -np.inf)
-        _fill_scores(scorer, np.ascontiguousarray(models), self.depth, stop_flag(), scores)
+        models = np.ascontiguousarray(models)
+        _fill_scores(scorer, models, self.middle, self.depth, stop_flag(), scores)
         self._check(scorer)
         return scores
 
@@ -73,10 +76,11 @@ class Score:
 
     def _scorer(self, most: int) -> _Scorer:
         data, start = self.data, self.data.term_start
-        room = (
+        work, ranks = (
             work_space(data.x, most, getattr(data, "likelihood", None)),
             fitter(data.layout, most),
         )
+        room = work, ranks, None if data.layout.full_rank else ranks
         failed = np.zeros(len(start), np.bool_)
         return _Scorer(self.rule, data, *room, np.arange(most), np.zeros(self.memo_size), failed)
 
@@ -86,12 +90,18 @@ class Score:
 
 
 @compiled(inline="never")
+def _rank(dependent: Fitter | None, model: Ints, count: int) -> tuple[int, float]:
+    """Numba settles the test when compiling, and so leaves out the fit where it is not needed."""
+    if dependent is None:
+        return count, 1.0
+    return fit_model(dependent, model)
+
+
+@compiled(inline="never")
 def _enter(s: _Scorer, model: Ints) -> int:
     """List a model's columns and return their number; -1 if it is not to be scored."""
     layout, k0 = s.data.layout, s.data.term_start[0]
-    k, rho = list_columns(s.ranks, model, layout.stage, -1), 1.0
-    if not layout.full_rank:
-        k, rho = fit_model(s.ranks, model)
+    k, rho = _rank(s.dependent, model, list_columns(s.ranks, model, layout.stage, -1))
     if s.failed[-1] or not rho >= 0:
         return -1
     for j in range(k):
@@ -111,16 +121,19 @@ def _node(s: _Scorer, model: Ints, d: int, node: int) -> float:
 
 
 @kernel
-def _fill_scores(s: _Scorer, models: Models, depth: float, stop: Bools, out: Floats) -> None:
+def _fill_scores(
+    s: _Scorer, models: Models, middle: int, depth: float, stop: Bools, out: Floats
+) -> None:
     for m in range(len(models)):
-        d, best = _enter(s, models[m]), -np.inf
-        for node in range(out.shape[1] if d >= 0 else 0):
-            if stop[0]:
-                return
+        d, best, node = _enter(s, models[m]), -np.inf, middle
+        while d >= 0 and node >= 0 and not stop[0]:
             out[m, node] = _node(s, models[m], d, node)
             best = max(best, out[m, node])
-            if out[m, node] < best - depth:
-                break
+            deep = out[m, node] < best - depth
+            if node < middle:
+                node = -1 if deep else node - 1
+            else:
+                node = middle - 1 if deep or node + 1 == out.shape[1] else node + 1
 
 
 @implements(cache.score_node, _Scorer)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from pepbayes.results import sensitivity
+from pepbayes.results import sensitivity, summary
 from pepbayes.results.figures import probability
 from pepbayes.results.fit import Fit
 
@@ -57,12 +57,15 @@ def headline(fit: Fit) -> str:
     likely, sure = int((free > 0.5).sum()), int((free > 0.95).sum())
     aim = f"to help predict {outcome(fit)}" + (", beyond the kept terms" if fit.kept else "")
     start = f"Of {count(len(free), 'candidate term')},"
+    sets = len(summary.shared_sets(fit)[1])
+    group = "a set" if sets == 1 else f"each of {sets} sets"
+    shared = f" In {group} of correlated terms, at least one is very likely to help." * (sets > 0)
     if not sure:
-        return f"{start} {_are(likely)} more likely than not {aim}."
+        return f"{start} {_are(likely)} more likely than not {aim}.{shared}"
     if sure == len(free) > 1:
         return f"All {sure:,} candidate terms are very likely {aim}."
     others = f" Another {_are(likely - sure)} more likely than not." if likely > sure else ""
-    return f"{start} {_are(sure)} very likely {aim}.{others}"
+    return f"{start} {_are(sure)} very likely {aim}.{others}{shared}"
 
 
 def _are(number: int) -> str:
@@ -72,6 +75,13 @@ def _are(number: int) -> str:
 def findings(fit: Fit, directions: list[Finding], comparison: pd.DataFrame | None) -> list[Finding]:
     """The terms by strength of support, their directions, and how settled all this is."""
     found = _by_support(fit)
+    at = int(bool((fit.inclusion.drop(fit.kept) > 0.95).any()))  # after the very likely terms
+    for row in summary.shared_sets(fit)[1][::-1].itertuples():
+        text = (
+            f"(probability {probability(row.prob)}). They are so alike that the data cannot say "
+            "which, and so each alone has less support:"
+        )
+        found.insert(at, Finding("At least one of these is very likely to matter", text, row.terms))
     if fit.kept:
         found.append(Finding("Kept in every model", "by choice, and so not tested:", fit.kept))
     structure = fit.analysis.encoder.structure

@@ -51,6 +51,9 @@ def terms(fit: Fit) -> list[Part]:
             columns,
         ),
     ]
+    on_sets, sets = summary.shared_sets(fit)
+    if on_sets:
+        parts.append(TablePart(on_sets, summary.set_columns(sets, _probability).to_dict("list")))
     if rest:
         caption = f"The other {count(len(rest), 'term')}"
         if unlisted := len(fit.kept) + fit.analysis.space.n_free - len(order):
@@ -177,7 +180,7 @@ def sensitivity(fit: Fit, comparison: pd.DataFrame) -> list[Part]:
 def checks(fit: Fit, data: Any) -> list[Part]:
     """Residuals and calibration, in groups only: a point would give a row's response away."""
     if data is None and fit.analysis.design is None:
-        return [Paragraph("Not checked: this fit came from a file that holds none of its rows.")]
+        return [Paragraph("Not checked: this fit holds none of its rows.")]
     n = len(fit.residuals(data))
     if n < 2 * FEWEST_IN_A_GROUP:
         return [Paragraph(f"Not checked: with {count(n, 'row')}, groups would be too small.")]

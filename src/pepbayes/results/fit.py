@@ -195,7 +195,7 @@ class Fit(Selection):
         level: float = 0.95,
         *,
         model: Model = "average",
-        interval: Literal["mean", "observation"] = "mean",
+        interval: Literal["mean", "observation", "none"] = "mean",
         scale: Literal["response", "rate", "link", "original"] = "response",
         weights: str | ArrayLike | None = None,
         trials: str | ArrayLike | None = None,
@@ -213,7 +213,8 @@ class Fit(Selection):
             new: A table; by default the rows that were fitted.
             level: The probability of the central interval.
             model: See the class.
-            interval: For the "mean" response, or for a new "observation".
+            interval: For the "mean" response, or for a new "observation". With "none" there are
+                only `mean` and `mean_error`, which is far quicker.
             scale: "response" is a probability times the row's trials, or a rate times its exposure;
                 "rate" is for one trial or one unit of exposure; "link" is the linear predictor.
                 After log(y), "original" predicts y, whose mean allows for the error variance.
@@ -225,7 +226,7 @@ class Fit(Selection):
                 curve. Survival beyond the last follow-up is NaN.
         """
         check_number("level", level, below=1)
-        check_choice("interval", interval, ("mean", "observation"))
+        check_choice("interval", interval, ("mean", "observation", "none"))
         check_choice("scale", scale, ("response", "rate", "link", "original"))
         logged = require_logged(self.analysis) if scale == "original" else None
         observation = interval == "observation"
@@ -242,12 +243,12 @@ class Fit(Selection):
         if scale == "link" and times is not None:
             raise OptionError("times does not apply to scale='link'.")
         posterior, tables = self._posterior(model), {}
-        family = family.given(posterior.nuisance)
+        family, wanted = family.given(posterior.nuisance), None if interval == "none" else level
         groups = GroupEffects.of(self.analysis.groups, posterior)
         for label, own in ({None: family} if scale == "link" else family.outcomes(times)).items():
             random = self.settings.generator("prediction")
             tables[label] = prediction.predict(
-                own, posterior, rows, level, observation, scale, random, logged, groups
+                own, posterior, rows, wanted, observation, scale, random, logged, groups
             )
         return prediction.by_outcome(tables, family.outcome_name)
 
@@ -380,7 +381,7 @@ class Fit(Selection):
             outside = analysis.outside_span(rows.x, rows.response, columns)
             return replace(rows, usable=rows.usable & ~outside)
         if (design := analysis.design) is None:
-            raise DataError("This fit was saved, and holds none of its rows. Pass the rows to use.")
+            raise DataError("This fit holds none of its rows. Pass the rows to use.")
         # Under frequencies a row is there once for each case, and is predicted once.
         once = slice(None) if response else np.diff(design.rows, prepend=-1) > 0
         x: Any = design.x.take(once) if isinstance(design.x, Matrix) else design.x[once]
@@ -467,7 +468,7 @@ class Fit(Selection):
         check_writable(path)
         storage.check_priors(self.analysis)
         if rows and self.analysis.design is None:
-            raise OptionError("This fit came from a file without its rows, so it has none to save.")
+            raise OptionError("This fit holds none of its rows, so it has none to save.")
         with suppress(DataError):
             self.average()
         fit = self if rows else self.without_rows()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import special
+from scipy import sparse, special
 
 from pepbayes.analysis import Analysis
 from pepbayes.core.arrays import Floats
@@ -18,6 +18,7 @@ from pepbayes.design import NewRows
 from pepbayes.errors import DataError
 from pepbayes.families.base import Family, Response
 from pepbayes.io.table import Table, values_by_row
+from pepbayes.results import rates
 from pepbayes.results.logged import Logged
 from pepbayes.rows.group_effects import GroupEffects
 from pepbayes.search.evidence import Job
@@ -54,25 +55,37 @@ def predict(
     family: Family,
     posterior: CoefficientPosterior,
     rows: NewRows,
-    level: float,
+    level: float | None,
     observation: bool,
     scale: str,
     random: np.random.Generator,
     logged: Logged | None = None,
     groups: GroupEffects | None = None,
 ) -> pd.DataFrame:
-    """`Fit.predict` for one outcome. The family has been `given` the posterior's nuisance."""
+    """`Fit.predict` for one outcome. The family has been `given` the posterior's nuisance.
+
+    Without a `level` there are no intervals.
+    """
     _require(
         rows,
         *["weights"] * (observation or logged is not None),
         *["trials"] * (scale == "response"),
     )
     out = np.full((5, len(rows.usable)), np.nan)
+    columns = ["mean", "lower", "upper", "mean_error", "interval_error"]
+    linear, pending = scale == "link" or (family.least_squares and not logged), rows.usable
+    if (
+        level is None
+        and not groups
+        and (family.inverse_link or (linear and not posterior.nuisance))
+    ):
+        out[0::3, pending] = _means(family, posterior, rows, linear, scale)
+        pending = pending & np.isnan(out[0])
     # Every row gets the same noise, so its interval does not depend on the rows beside it.
     count = len(posterior.thinned(len(posterior.models)).models)
     others = posterior.parameters | {"uniform": (random.permutation(count) + 0.5) / count}
     exact = _mean_predictor(posterior, rows, groups)
-    for block, eta in posterior.linear_predictors(rows.x, rows.usable):
+    for block, eta in posterior.linear_predictors(rows.x, pending):
         response = rows.response[block, None]
         if groups:
             eta += groups.draws(rows.response.stratum[block])
@@ -81,9 +94,12 @@ def predict(
         if logged:
             draws = mean_rates(family, posterior, eta, response, logged)
         mean, error = draws.mean(axis=1), batch_error(run_means(draws))
-        if scale == "link" or (family.least_squares and not logged):  # the exact means give it
+        if linear:  # the exact means give it
             mean = exact[block] + response.offset[:, 0]
             error *= posterior.mean_error.any()
+        out[0::3, block] = mean, error
+        if level is None:
+            continue
         if observation:
             lower, upper, end_error = family.observation_interval(rate, response, level, others)
             if logged:  # quantiles carry over
@@ -91,9 +107,29 @@ def predict(
                 lower, upper = np.sort(logged.value(np.array([lower, upper])), axis=0)
         else:
             lower, upper, end_error = interval(draws, level)
-        out[:, block] = mean, lower, upper, error, end_error
-    columns = ["mean", "lower", "upper", "mean_error", "interval_error"]
-    return pd.DataFrame(out.T, index=rows.index, columns=columns)
+        out[1, block], out[2, block], out[4, block] = lower, upper, end_error
+    return pd.DataFrame(out.T, rows.index, columns)[columns if level else columns[0::3]]
+
+
+def _means(
+    family: Family, posterior: CoefficientPosterior, rows: NewRows, linear: bool, scale: str
+) -> tuple[Floats, Floats]:
+    """The usable rows' means and errors, without each row's draws; NaN where those are needed."""
+    draws, offset, usable = posterior.coefficients, rows.response.offset, rows.usable
+    runs = np.array_split(np.arange(draws.shape[0]), BATCHES)
+    if linear:
+        means = sparse.vstack([sparse.csr_array(draws[run].mean(axis=0)[None]) for run in runs])
+        blocks = replace(posterior, coefficients=means).linear_predictors(rows.x, usable)
+        error = np.concatenate([np.empty(0), *(batch_error(eta.T) for _, eta in blocks)])
+        mean = (_mean_predictor(posterior, rows, None) + offset)[usable]
+        return mean, error * posterior.mean_error.any()
+    offset = offset * (not family.has_exposure)  # an exposure is the row's size
+    each = rates.by_run(
+        draws, rows.x, np.flatnonzero(usable), offset, family.inverse_link == "expit"
+    )
+    each[(each < rates.RANGE[0]) | (each > rates.RANGE[1])] = np.nan
+    each *= family.size(rows.response)[usable] if scale == "response" else 1
+    return np.average(each, axis=0, weights=list(map(len, runs))), batch_error(each)
 
 
 def by_outcome(tables: dict[Any, pd.DataFrame], name: str | None) -> pd.DataFrame:
@@ -137,8 +173,8 @@ def residuals(
     if not family.least_squares:
         thinned = posterior.thinned(_DRAWS_FOR_RESIDUALS)
         for block, eta in thinned.linear_predictors(rows.x, rows.usable):
-            rates = family.given(thinned.nuisance).rate(eta, response[block, None])
-            fitted[block] = rates.mean(axis=1)
+            each = family.given(thinned.nuisance).rate(eta, response[block, None])
+            fitted[block] = each.mean(axis=1)
         fitted = family.expected(fitted, response)
     observed, weight = response.y / np.where(size > 0, size, np.nan), size * response.weights
     residual = family.residual(observed, fitted, weight, response)

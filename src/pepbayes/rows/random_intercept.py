@@ -153,6 +153,9 @@ class RandomInterceptEvidence(Evidence):
             int(first - nodes.start),
         ).sampler(self.space, _FITS_PER_MODEL)
 
+    def columns(self, which: Ints) -> Floats:
+        return self.central.columns(which)
+
     def _likeliest(self, models: Models) -> Ints:
         """Each model's most probable node."""
         sums = self.sums(models)

@@ -61,7 +61,7 @@ def search(evidence: Evidence, job: Job) -> ModelPosterior:
             "A checkpoint is for enumeration, but these models would be sampled. "
             "Ask for the method 'enumerate', or leave out the checkpoint."
         )
-    found = enumeration(job) if enumeration else _sample(evidence, job)
+    found = enumeration(job) if enumeration else _sample(evidence.stand_in(job), job)
     notes = evidence.review(found.models[0], job)
     found = evidence.completed(found, job)
     return replace(found, notes=(*notes, *found.notes), details=evidence.details | found.details)
@@ -84,7 +84,7 @@ def _candidates(
     log_bf = (scores - scores[0]).T
     log_prior = evidence.space.log_prior(models)
     mass = log_bf[0] + log_prior if log_mass is None else log_mass
-    return Candidates(models, log_bf[0], log_prior, mass, log_bf[1:])
+    return Candidates(models, log_bf[0], log_prior, mass, log_bf[1:], log_mass is not None)
 
 
 def _list(evidence: Evidence, job: Job) -> ModelPosterior:
@@ -143,7 +143,7 @@ def _corrected(
     error = posterior.inclusion_error.max(initial=0)
     if error_before <= precision < error / 1.1:
         notes.append(
-            "With the noise of the imaginary data, the largest error of an inclusion probability "
+            "With the noise of the corrections, the largest error of an inclusion probability "
             f"is {error:.2g}, above the precision of {precision:g}."
         )
     return replace(posterior, notes=tuple(notes), details=posterior.details | fixed.details)

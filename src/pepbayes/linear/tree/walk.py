@@ -14,8 +14,8 @@ from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, kernel
 from pepbayes.core.lanes import LANES, Lanes, below, count_bits, filled, load, only, store
 from pepbayes.core.rank import LEAST_PIVOT
+from pepbayes.linear.tree import allowance, stages
 from pepbayes.linear.tree import averages as moments
-from pepbayes.linear.tree import stages
 from pepbayes.linear.tree.averages import Averages
 from pepbayes.linear.tree.leaves import is_plain_tail, weigh_leaf, weigh_tail
 from pepbayes.linear.tree.plan import Batches, Tree
@@ -49,6 +49,7 @@ def walk(
     for b in range(len(batches.models)):
         models = batches.models[b]
         _enter(tree, models, batches.log_prior[b], batches.allowed[b], w, staged)
+        allowance.set_threshold(tree, w, len(batches.models) - b)
         total = _descend(tree, approx, w, averages, staged)
         for d in range(tree.decided):
             store(w.batch_inclusion, d, only(_lanes_with(models, d), total))
@@ -129,9 +130,13 @@ def _descend(
                 live &= below(rho, approx.limits[w.path[d, WIDTH], REACH if d < terms else CUT])
             if staged is not None:
                 live &= below(rho, stages.reach(staged, d))
-            if averages is None:  # noqa: SIM102 - on its own, Numba settles this when compiling
+            if averages is None:  # on its own, Numba settles this when compiling
+                bound = math.inf
+                if live and d <= tree.tail.depth and terms - d < len(tree.tail.by_size):
+                    bound = allowance.mass_bound(tree, approx, w, d, rho, live)
+                    live = 0 if allowance.pays_to_skip(w, bound) else live
                 if live and d == tree.tail.depth and is_plain_tail(tree, approx, w, rho):
-                    total, live = weigh_tail(tree, approx, w, rho, live), 0
+                    total, live = _weigh_tail(tree, approx, w, rho, live, bound), 0
         if live and d < terms and not w.stop[0]:
             w.path[d, LIVE] = live
             _take(tree, w, d)
@@ -166,6 +171,19 @@ def _descend(
         if staged is not None:
             stages.step(staged, d, 0, filled(0.0))
         d += 1
+
+
+@compiled(inline="source")
+def _weigh_tail(
+    tree: Tree, approx: WeightApproximation, w: Work, rho: Lanes, live: int, bound: float
+) -> Lanes:
+    if not allowance.is_light(approx, w, bound):
+        return weigh_tail(
+            tree, approx, w, rho, live, w.tail_rows, approx.coefficients, w.top_weight
+        )
+    total = weigh_tail(tree, approx, w, rho, live, w.single_rows, approx.singles, None)
+    allowance.pay_for_rounding(approx, w, total)
+    return total
 
 
 @compiled(inline="always")

@@ -9,13 +9,13 @@ models outside a window are looked up in the table one by one.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled
-from pepbayes.core.lanes import Lanes, filled
+from pepbayes.core.lanes import Lanes
 from pepbayes.core.piecewise import Interpolation
 from pepbayes.linear import table as tables
 from pepbayes.linear.staged import StagedTable
@@ -24,9 +24,10 @@ from pepbayes.linear.tree.tail import TAIL
 
 _DEGREE = 12
 _SQUARINGS = 6
+_CHARGE_POINTS = 64
 _INTERPOLATION = Interpolation(_DEGREE)
 
-CUT, REACH, LOW, HIGH, CENTRE, TAIL_LOW = range(6)
+CUT, REACH, LOW, HIGH, CENTRE, TAIL_LOW, CHARGE = range(7)
 
 
 class WeightApproximation(NamedTuple):
@@ -34,12 +35,15 @@ class WeightApproximation(NamedTuple):
 
     `limits` has a row for each width. From rho = CUT on, a model is skipped; from REACH on, so is
     every wider one. The window runs from LOW to HIGH, and CENTRE is its c. From TAIL_LOW
-    on, a model of this width or up to `TAIL` more is either skipped or in its window.
+    on, a model of this width or up to `TAIL` more is either skipped or in its window. In any
+    window, one more column multiplies the Bayes factor at the same rho by CHARGE at most.
     """
 
     table: tables.BayesFactorTable
     limits: Floats
     coefficients: Floats  # (widths, LOG_BF .. LOG_T_SQUARED, degree + 1)
+    singles: Floats  # the same in single precision
+    single_error: float  # the relative error of a tail that is weighed in it
     log_unit: float
 
 
@@ -50,6 +54,8 @@ class PruningBounds(NamedTuple):
     log_least: float  # below this they are negligible
     log_most: float  # above this there are very few
     skips: bool
+    allowance: float  # the further mass that each task may skip
+    single_error: float
     staged: tuple[StagedTable, Ints, Ints] | None = None  # the first arguments of `new_path`
 
     def stage_path(self, log_total: float) -> StagePath | None:
@@ -89,16 +95,34 @@ def approximate_weights(
     reach = np.maximum.accumulate(cut[::-1])[::-1]
     covered_from = np.append(np.where(high >= np.minimum(cut, 1), low, np.inf), np.zeros(TAIL))
     tail_low = np.max([covered_from[i : i + widths] for i in range(TAIL + 1)], axis=0)
-    limits = np.column_stack([cut, reach, low, high, centre, tail_low])
-    return WeightApproximation(table, limits, coefficients, log_total)
+    limits = np.column_stack([cut, reach, low, high, centre, tail_low, _charges(table, low, high)])
+    singles: Any = coefficients.clip(-1e30, 1e30).astype(np.float32)
+    return WeightApproximation(table, limits, coefficients, singles, bounds.single_error, log_total)
+
+
+def _charges(table: tables.BayesFactorTable, low: Floats, high: Floats) -> Floats:
+    """The ratio is smooth in rho, so a margin covers what lies between the points of a grid."""
+    values = np.empty((len(low), 1, _CHARGE_POINTS))
+    grid = np.geomspace(low.min(), min(max(high.max(), low.max()), 1.0), _CHARGE_POINTS)
+    tables.fill_values(table, np.tile(grid, (len(low), 1)), values)
+    steps = np.diff(values[:, 0], axis=0)
+    margin = np.abs(np.diff(steps, axis=1)).max(axis=1)
+    return np.exp(np.append(steps.max(axis=1) + margin, -np.inf).clip(None, 20))
 
 
 @compiled(inline="always")
 def in_window(approx: WeightApproximation, width: int, z: Lanes, which: int) -> Lanes:
     """The exponential of one of the table's functions; the Bayes factor is over e^log_unit."""
-    c, square = approx.coefficients[width, which], z * z
-    even, odd = square * c[_DEGREE] + c[_DEGREE - 2], filled(c[_DEGREE - 1])
-    for power in range(_DEGREE - 4, -1, -2):  # two chains, which the processor runs side by side
+    return from_root(approx.coefficients[width, which], z)
+
+
+@compiled(inline="always")
+def from_root(c: Floats, z: Lanes) -> Lanes:
+    """The same, given the coefficients, in their precision and that of z."""
+    square = z * z
+    even, odd = square * c[_DEGREE] + c[_DEGREE - 2], square * c[_DEGREE - 1] + c[_DEGREE - 3]
+    even = even * square + c[_DEGREE - 4]
+    for power in range(_DEGREE - 6, -1, -2):  # two chains, which the processor runs side by side
         even, odd = even * square + c[power], odd * square + c[power + 1]
     value = even + z * odd
     for _ in range(_SQUARINGS):
