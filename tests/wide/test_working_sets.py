@@ -118,7 +118,8 @@ def test_what_follows_from_a_wide_fit(wide, fit, tmp_path):
         for model in ("average", "best", *[["x9"]] * rows):
             both = (each.predict(x[:4], model=model) for each in (loaded, fit))
             pd.testing.assert_frame_equal(*both)
-    assert len(pickle.dumps(fit.without_rows())) < x.nbytes
+    assert x[0].tobytes() in pickle.dumps(fit)
+    assert x[0].tobytes() not in pickle.dumps(fit.without_rows())
 
 
 def test_the_result_depends_on_the_seed_alone(wide, fit):
