@@ -13,7 +13,8 @@ from pepbayes.core.arrays import Floats, Ints
 from pepbayes.errors import DataError
 from pepbayes.plot import style
 from pepbayes.plot.choice import check_fit
-from pepbayes.results.fit import Fit, Model
+from pepbayes.results.averaged import Model
+from pepbayes.results.fit import Fit
 
 FEWEST_IN_A_GROUP = 10
 _MOST_GROUPS = 20

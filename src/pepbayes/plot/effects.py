@@ -13,7 +13,8 @@ from pepbayes.core.checks import check_choice, check_number
 from pepbayes.core.montecarlo import FEWEST_DRAWS, interval
 from pepbayes.plot import style
 from pepbayes.plot.choice import TOP, check_fit, shown_columns
-from pepbayes.results.fit import Fit, Model
+from pepbayes.results.averaged import Model
+from pepbayes.results.fit import Fit
 from pepbayes.space.terms import term_of_columns
 
 _UNLIKELY = 0.1

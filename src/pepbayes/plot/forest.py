@@ -13,9 +13,10 @@ from pepbayes.errors import OptionError
 from pepbayes.plot import style
 from pepbayes.plot.choice import TOP, check_fit, shown_columns
 from pepbayes.results import effect_text
+from pepbayes.results.averaged import Model
 from pepbayes.results.effects import SCALES
 from pepbayes.results.figures import Estimate, interval_heading
-from pepbayes.results.fit import Fit, Model
+from pepbayes.results.fit import Fit
 
 
 def forest(

@@ -18,8 +18,9 @@ from pepbayes.io.table import Level
 from pepbayes.plot import style
 from pepbayes.plot.choice import check_fit
 from pepbayes.results import effect_text, effects
+from pepbayes.results.averaged import Model
 from pepbayes.results.figures import interval_heading
-from pepbayes.results.fit import Fit, Model
+from pepbayes.results.fit import Fit
 from pepbayes.results.variables import grid
 
 MOST_LINES = 12

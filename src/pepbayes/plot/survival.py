@@ -11,8 +11,9 @@ from matplotlib.ticker import LogFormatter, StrMethodFormatter
 from pepbayes.errors import DataError
 from pepbayes.plot import style
 from pepbayes.plot.choice import check_fit
+from pepbayes.results.averaged import Model
 from pepbayes.results.coefficients import position
-from pepbayes.results.fit import Fit, Model
+from pepbayes.results.fit import Fit
 
 _Z = 1.96
 

@@ -16,7 +16,7 @@ import pandas as pd
 from scipy import sparse
 
 from pepbayes import __version__, priors
-from pepbayes.analysis import Analysis, likelihood_evidence, wide_evidence
+from pepbayes.analysis import Analysis
 from pepbayes.core.checks import to_text
 from pepbayes.core.matrix import Matrix
 from pepbayes.core.text import Remark
@@ -38,6 +38,7 @@ from pepbayes.rows.summary import SummaryEvidence
 from pepbayes.search.evidence import Evidence
 from pepbayes.search.posterior import CoefficientPosterior, ModelPosterior
 from pepbayes.search.support import Mixture, Support, Trace
+from pepbayes.setups import likelihood_evidence, wide_evidence
 from pepbayes.space import model_priors
 from pepbayes.space.columns import kind_of_space
 from pepbayes.space.model_space import Aliasing, ModelSpace
