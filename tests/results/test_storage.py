@@ -11,6 +11,7 @@ import pytest
 import pepbayes as pb
 from pepbayes.errors import DataError, OptionError
 from pepbayes.results import storage
+from tests.families.simulated import KINDS, simulated
 from tests.linear import plain
 from tests.results.recomputed import recomputed
 from tests.support import case
@@ -44,8 +45,30 @@ FITS = {
 }
 
 
+WALKING = pb.datasets.walking()
+# Further kinds, whose round trips are tested with their features.
+MORE_SAMPLES = {
+    **{
+        kind: (KINDS[kind][0], simulated(kind, 60), KINDS[kind][1])
+        for kind in ("cloglog", "gamma", "ordinal", "cox-entry", "conditional-logistic")
+    },
+    "negative-binomial-with-rows": (
+        KINDS["negative-binomial"][0],
+        simulated("negative-binomial", 60),
+        KINDS["negative-binomial"][1],
+    ),
+    "random-intercept": ("distance ~ therapy * week + (1 | patient)", WALKING, {}),
+    "absorbed": ("distance ~ week + sleep", WALKING, {"absorb": "patient", "cluster": "patient"}),
+    "imputed": (
+        "y ~ a + b",
+        simulated("probit").assign(b=lambda rows: rows.b.mask(rows.index % 7 == 6)),
+        {"family": "binomial", "missing": "impute"},
+    ),
+}
+
+
 def fitted(name):
-    formula, data, options = FITS[name]
+    formula, data, options = (FITS | MORE_SAMPLES)[name]
     return pb.select(formula, data, draws=200, **options), data
 
 
@@ -112,7 +135,9 @@ def test_files_of_every_format_version_still_open(file):
     ):
         assert now["result"][key] == then["result"][key]
     pinned = json.loads(file.with_suffix(".recomputed.json").read_text())
-    for name, values in recomputed(fit, new).items():
+    afresh = recomputed(fit, new)
+    assert afresh.keys() == pinned.keys()
+    for name, values in afresh.items():
         np.testing.assert_allclose(values, pinned[name], rtol=1e-9, atol=1e-12, err_msg=name)
 
 
@@ -129,7 +154,7 @@ def test_an_old_file_opens_with_settings_beyond_todays_limits(tmp_path):
 
 def test_the_present_format_has_a_file_for_each_kind_of_fit():
     present = {file.stem for file in RELEASED if file.parent.name == f"v{storage.FORMAT_VERSION}"}
-    assert present == set(FITS)
+    assert present == {*FITS, *MORE_SAMPLES}
 
 
 @pytest.mark.parametrize(
