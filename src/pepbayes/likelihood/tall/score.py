@@ -132,8 +132,9 @@ class QuadraticScore:
 
     def sampler(self) -> Sampler:
         tested, stages = self.layout.tested, len(self.table.row)
-        sweep = 5e-7 * stages * (len(tested) + 10)
-        return Sampler(self._run, tested.T, sweep, self.seconds_per_model, _LARGEST_START)
+        proposal = 5e-7 * stages
+        sweep = proposal * (len(tested) + 10)
+        return Sampler(self._run, tested.T, sweep, self.seconds_per_model, _LARGEST_START, proposal)
 
     def _run(self, leg: Leg) -> None:
         rules = leg.rules._replace(log_in=leg.rules.log_in + self.offsets[:-1])
