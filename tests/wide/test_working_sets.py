@@ -9,7 +9,7 @@ from scipy import sparse
 
 import pepbayes as pb
 from benchmarks.wide_data import genotypes, trait
-from pepbayes import analysis
+from pepbayes import setups
 from pepbayes.wide import working_sets
 from pepbayes.wide.evidence import WideEvidence
 from tests.families.simulated import KINDS, simulated
@@ -19,7 +19,7 @@ from tests.likelihood.test_search import Pickling
 def as_wide(monkeypatch):
     """So that a problem that can be enumerated has most of its terms outside most sets."""
     for name in ("_WIDE_LINEAR", "_WIDE_LIKELIHOOD"):
-        monkeypatch.setattr(analysis, name, 1)
+        monkeypatch.setattr(setups, name, 1)
     for name, value in {
         "_ALWAYS_DRAWN": 0.5,
         "_BY_ROOTS": 2,
