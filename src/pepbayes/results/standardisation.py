@@ -32,7 +32,7 @@ from pepbayes.rows.group_effects import GroupEffects
 from pepbayes.search.posterior import CoefficientPosterior
 
 _CELLS_A_BLOCK = 2**21
-_MOST_PREDICTIONS = 10**8  # rows times draws for one setting, unless that leaves too few draws
+_MOST_PREDICTIONS = 10**8  # for one setting, unless that leaves too few draws
 _FEWEST_DRAWS = 1000
 MOST_DRAWS_HELD = 10**8
 _ROWS_A_SKETCH = 400  # in each stratum
@@ -80,7 +80,8 @@ class Standardisation:
         posterior, family = self.posterior, self.analysis.family
         if not self._is_linear:
             population = population.merged()
-            most = _MOST_PREDICTIONS // len(population.rows)
+            each_row = len(family.given(posterior.nuisance).outcomes(self.times))
+            most = _MOST_PREDICTIONS // (len(population.rows) * each_row)
             if self.sketch:
                 population, most = population.condensed(self._rest(population), _ROWS_A_SKETCH), 0
             posterior = posterior.thinned(max(most, _FEWEST_DRAWS))
