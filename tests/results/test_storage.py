@@ -59,6 +59,16 @@ MORE_SAMPLES = {
     ),
     "random-intercept": ("distance ~ therapy * week + (1 | patient)", WALKING, {}),
     "absorbed": ("distance ~ week + sleep", WALKING, {"absorb": "patient", "cluster": "patient"}),
+    "wide": (
+        "y ~ .",
+        plain.simulated(100, 401).round(2).assign(y=lambda rows: rows.x0 + rows.x1 > 0.5 * rows.x2),
+        {
+            "family": "binomial",
+            "model_prior": "beta-binomial(max_size=3)",
+            "iterations": 256,
+            "top": 5,
+        },
+    ),
     "imputed": (
         "y ~ a + b",
         simulated("probit").assign(b=lambda rows: rows.b.mask(rows.index % 7 == 6)),
