@@ -8,7 +8,7 @@ from scipy.special import comb
 
 import pepbayes as pb
 
-# Sampling imaginary data then aims at an error of 0.01, far below the spread over data sets.
+# Sampling imaginary data then has an error far below the spread over data sets.
 PRECISION = 0.04
 # The source texts allow for no overdispersion, and take the rows as the sample size.
 AS_PUBLISHED = {"dispersion": 0, "sample_size": "rows"}
