@@ -6,7 +6,7 @@ import copy
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,16 +20,17 @@ from pepbayes.design import incomplete
 from pepbayes.design.design import Design
 from pepbayes.design.encoder import Encoder
 from pepbayes.design.matrix import MANY_COLUMNS, Named, plain_numbers, response_table, with_matrix
-from pepbayes.design.response import ResponseEncoder, complete_rows, fit_strata, unexposed
+from pepbayes.design.response import ResponseEncoder, complete_rows, fit_strata
 from pepbayes.design.structure import RowStructure, obstacle_to_imputation
-from pepbayes.errors import DataError, FormulaError, OptionError, TooLargeError, listing, suggestion
-from pepbayes.families.base import Family, Response, fit_numbers
+from pepbayes.design.used_rows import Request, each_case, informative_rows, offsets_of, weighed_rows
+from pepbayes.errors import DataError, FormulaError, OptionError, listing, suggestion
+from pepbayes.families.base import fit_numbers
 from pepbayes.families.events import event_note
 from pepbayes.formula.algebra import NO_INTERCEPT
 from pepbayes.formula.blocks import Block, fill_blocks, fit_blocks
 from pepbayes.formula.centring import centred
 from pepbayes.formula.expressions import Expression
-from pepbayes.formula.factors import Factor, check_columns
+from pepbayes.formula.factors import check_columns
 from pepbayes.formula.limits import check_design_size
 from pepbayes.formula.parsing import Formula, Product, variables_of
 from pepbayes.io.missing_codes import may_hold_codes
@@ -38,7 +39,6 @@ from pepbayes.io.table import Rows, Table, values_by_row
 from pepbayes.options import Model, Space
 from pepbayes.space.terms import Term, find_terms
 
-MOST_CASES = 50_000_000
 _BY_ROW = ("weights", "offset", "frequencies", "absorb", "cluster")
 _MOST_CODES_NOTED = 5
 _UNIT = "id|case|pat|patient|subj|subject|participant|respondent|person|record|row|obs|serial"
@@ -90,7 +90,7 @@ def build_designs(
         for key, value in given.items()
         if value is not None and key not in named
     }
-    request = _Request(family, model.event, space, named, arrays, structure)
+    request = Request(family, model.event, space, named, arrays, structure)
     terms = [_terms(formula, table, request) for formula in parsed]
     if matrix := None if structure.names else _plain_terms(data, terms):
         terms, request = [[]], replace(request, space=replace(space, keep=None))
@@ -110,8 +110,8 @@ def build_designs(
         rows, missing = incomplete.with_stand_ins(rows, variables_of(used), notes)
     candidates = rows.positions
     check_columns(used, rows, notes)
-    rows = _informative_rows(parsed[0], request, _weighed_rows(request, rows, notes), notes)
-    rows = _cases(request, rows, notes)
+    rows = informative_rows(parsed[0], request, weighed_rows(request, rows, notes), notes)
+    rows = each_case(request, rows, notes)
     if len(rows) < (least := family.least_rows):
         raise DataError(
             " ".join([f"Too few rows: {len(rows)} can be used, and {least} are needed.", *notes])
@@ -210,20 +210,7 @@ def describe_blocks(blocks: Sequence[Block]) -> tuple[tuple[Term, ...], tuple[st
     return tuple(terms), tuple(columns)
 
 
-@dataclass(frozen=True)
-class _Request:
-    """What a call gives beside the formula; weights and the like are named or are arrays."""
-
-    family: Family
-    event: Any
-    space: Space
-    named: dict[str, Expression]
-    arrays: dict[str, Floats]
-    structure: RowStructure
-    groups: Ints | None = None  # each row's absorbed or random group
-
-
-def _terms(formula: Formula, table: Table, request: _Request) -> list[Product]:
+def _terms(formula: Formula, table: Table, request: Request) -> list[Product]:
     beside = *formula.response, *formula.offsets, *formula.strata, *request.named.values()
     others = variables_of([*beside, *request.structure.columns])
     table.require([*formula.columns, *others])
@@ -237,7 +224,7 @@ def _terms(formula: Formula, table: Table, request: _Request) -> list[Product]:
             )
     # A change score may be adjusted for its baseline, so only the whole response is refused.
     response = set(formula.response[0].variables)
-    for expression in (*used, *_offsets(formula, request)):
+    for expression in (*used, *offsets_of(formula, request)):
         if response.issubset(expression.variables):
             raise FormulaError(
                 f"The response {formula.response_name!r} is also among the predictors, in "
@@ -275,84 +262,15 @@ def _complete_rows(
     return rows
 
 
-def _given(request: _Request, name: str, rows: Rows) -> Floats | None:
-    """The weights or frequencies, if there are any."""
-    if name in request.named:
-        return fit_numbers(request.named[name], rows).values(rows)
-    return request.arrays[name][rows.positions] if name in request.arrays else None
-
-
-def _weighed_rows(request: _Request, rows: Rows, notes: list[str]) -> Rows:
-    for name, reason in (("weights", "a weight of 0"), ("frequencies", "a frequency of 0")):
-        if (values := _given(request, name, rows)) is not None:
-            rows = _without(rows, values == 0, reason, notes)
-    return rows
-
-
-def _cases(request: _Request, rows: Rows, notes: list[str]) -> Rows:
-    """Each row as often as its frequency, so that knots, means and all else count cases."""
-    if (counts := _given(request, "frequencies", rows)) is None:
-        return rows
-    bad = ~np.isfinite(counts) | (counts < 0) | (np.abs(counts - np.rint(counts)) > 1e-9)
-    if bad.any():
-        raise DataError(
-            f"frequencies must be whole numbers of cases, but {rows.first(bad)} has "
-            f"{counts[bad.argmax()]:g}. Sampling weights are not supported."
-        )
-    if (total := counts.sum()) > MOST_CASES:
-        raise TooLargeError(
-            f"The frequencies add up to {total:,.0f} cases; the limit is {MOST_CASES:,}. Counts "
-            "and cbind(successes, failures) have no such limit."
-        )
-    notes.append(
-        Remark(
-            f"The {len(rows):,} rows stand for {total:,.0f} cases, each of which counts as a row."
-        )
-    )
-    return Rows(rows.table, rows.positions.repeat(np.rint(counts).astype(np.int64)))
-
-
-def _informative_rows(formula: Formula, request: _Request, rows: Rows, notes: list[str]) -> Rows:
-    """Without the rows that have no trials, or no exposure."""
-    family = request.family
-
-    def read() -> Response:
-        return family.read(family.fit_response(formula, request.event, rows), rows)
-
-    if formula.response_form and family.has_trials:
-        return _without(rows, read().trials == 0, "no trials", notes)
-    if not family.has_exposure:
-        return rows
-    empty = unexposed(map(Factor, _offsets(formula, request)), rows)
-    if "offset" in request.arrays:
-        empty |= np.isneginf(request.arrays["offset"][rows.positions])
-    if empty.any() and (impossible := empty & (read().y > 0)).any():
-        raise DataError(
-            f"The offset is infinite in {rows.first(impossible)}, which has events but no "
-            "exposure. Correct or drop that row."
-        )
-    return _without(rows, empty, "no exposure and no events", notes)
-
-
-def _without(rows: Rows, empty: Bools, reason: str, notes: list[str]) -> Rows:
-    if count := int(empty.sum()):
-        notes.append(Remark(f"Dropped {count:,} row{'s' * (count > 1)} with {reason}."))
-    return Rows(rows.table, rows.positions[~empty])
-
-
-def _offsets(formula: Formula, request: _Request) -> list[Expression]:
-    return [*formula.offsets, *filter(None, [request.named.get("offset")])]
-
-
 def _design(
-    formula: Formula, products: list[Product], request: _Request, rows: Rows, notes: list[str]
+    formula: Formula, products: list[Product], request: Request, rows: Rows, notes: list[str]
 ) -> Design:
     family, name = request.family, formula.response_name
     parts = family.fit_response(formula, request.event, rows)
     if family.has_event and (levels := parts[0].levels):
         notes.append(Remark(event_note(parts[0].expression, levels, request.event, rows)))
 
-    expressions = _offsets(formula, request)
+    expressions = offsets_of(formula, request)
     if len(set(expressions)) < len(expressions):
         raise FormulaError("The same offset is given twice. Give it once.")
     offsets = tuple(fit_numbers(expression, rows) for expression in expressions)

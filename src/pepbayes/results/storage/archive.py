@@ -9,7 +9,8 @@ import numpy as np
 from pepbayes.core.files import atomic_write, real_path
 from pepbayes.errors import DataError
 from pepbayes.results.storage import contents, format1
-from pepbayes.results.storage.contents import FORMAT, FORMAT_VERSION, Arrays, Saved, require
+from pepbayes.results.storage.contents import FORMAT, FORMAT_VERSION, Arrays, Saved
+from pepbayes.results.storage.rebuilding import rebuild, require
 
 
 def write(path: str | os.PathLike[str], saved: Saved) -> None:
@@ -37,7 +38,7 @@ def read(path: str | os.PathLike[str]) -> Saved:
                 groups = _read_groups(archive)
                 if document["format_version"] == 1:
                     format1.upgrade(document, groups)
-                return contents.rebuild(document, groups)
+                return rebuild(document, groups)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise DataError(f"Cannot open {name}: {error.strerror}.") from None
     except Exception as error:  # zipfile and NumPy raise a dozen kinds of error on damage
