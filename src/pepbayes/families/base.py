@@ -23,6 +23,8 @@ from pepbayes.formula.transforms import State
 from pepbayes.io.table import Labels, Level, Rows, number_in
 
 TAILS = np.array([[0.025], [0.975]])
+LARGEST_LOG_RATE = 300.0  # far beyond any data, and short of overflow in a variance
+USE_FREQUENCIES = "frequencies for rows that stand for several cases"  # in place of weights
 ABSENT = {
     "offset": 0.0,
     "weights": 1.0,

@@ -8,20 +8,18 @@ from scipy import special
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.errors import DataError, FormulaError
-from pepbayes.families.base import TAILS, Family, Response
+from pepbayes.families.base import LARGEST_LOG_RATE, TAILS, USE_FREQUENCIES, Family, Response
 from pepbayes.families.binomial import fit_binary
 from pepbayes.families.partial import Partial, Slots
 from pepbayes.formula.factors import Factor
 from pepbayes.formula.parsing import Formula
 from pepbayes.io.table import Level, Rows
 
-_LARGEST_LOG_RATIO = 300.0
-
 
 class PartialFamily(Family):
     """What conditional logistic and Cox models share. eta is 0 at the columns' means."""
 
-    instead_of_weights = "frequencies for rows that stand for several cases"
+    instead_of_weights = USE_FREQUENCIES
     has_intercept, has_strata, has_event, least_g = False, True, True, 5.0
     has_row_scores = False
 
@@ -45,7 +43,7 @@ class PartialFamily(Family):
         return partial._replace(null_value=own.sum())
 
     def rate(self, eta: Floats, response: Response) -> Floats:
-        return np.exp(np.minimum(eta + response.offset, _LARGEST_LOG_RATIO))
+        return np.exp(np.minimum(eta + response.offset, LARGEST_LOG_RATE))
 
     def log_density(self, eta: Floats, response: Response) -> Floats:
         raise DataError(f"A {self.name} model has no density for a single row.")

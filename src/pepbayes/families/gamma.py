@@ -14,12 +14,10 @@ from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import implements
 from pepbayes.core.montecarlo import interval
 from pepbayes.errors import DataError
-from pepbayes.families.base import Family, Response, thinness_of
+from pepbayes.families.base import LARGEST_LOG_RATE, USE_FREQUENCIES, Family, Response, thinness_of
 from pepbayes.families.likelihood import RowSum, Work, row_terms
 from pepbayes.formula.factors import Factor
 from pepbayes.io.table import Level, Rows
-
-_LARGEST_LOG_MEAN = 300.0
 
 
 class Gamma(Family):
@@ -29,7 +27,7 @@ class Gamma(Family):
         "independent positive values whose SD is proportional to their mean, and a log mean that "
         "is linear in the columns"
     )
-    instead_of_weights = "frequencies for rows that stand for several cases"
+    instead_of_weights = USE_FREQUENCIES
     positive = always_dispersed = dispersion_is_scale = True
     most_dispersion, least_rows = 1000.0, 3
 
@@ -64,7 +62,7 @@ class Gamma(Family):
         return thinness_of(np.bincount(level) / self.dispersion)
 
     def rate(self, eta: Floats, response: Response) -> Floats:
-        return np.exp(np.minimum(eta + response.offset, _LARGEST_LOG_MEAN))
+        return np.exp(np.minimum(eta + response.offset, LARGEST_LOG_RATE))
 
     def variance(self, rate: Floats, response: Response) -> Floats:
         return self.dispersion * rate**2

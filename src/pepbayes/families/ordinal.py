@@ -24,7 +24,7 @@ from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import implements
 from pepbayes.errors import DataError, listing
 from pepbayes.families import likelihood
-from pepbayes.families.base import Family, Response
+from pepbayes.families.base import USE_FREQUENCIES, Family, Response
 from pepbayes.families.binomial import cumulants
 from pepbayes.families.likelihood import Work
 from pepbayes.formula.expressions import Expression
@@ -47,7 +47,7 @@ class Ordinal(Family):
         "independent rows, and log odds of a higher class that are linear in the columns, with the "
         "same slopes at every cut point"
     )
-    instead_of_weights = "frequencies for rows that stand for several cases"
+    instead_of_weights = USE_FREQUENCIES
     has_intercept, outcome_name = False, "class"
     has_row_scores = imputable = False
 

@@ -13,13 +13,18 @@ from scipy import special
 from pepbayes.core import vectorised
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled, implements
-from pepbayes.families.base import TAILS, Family, Response, read_counts, thinness_of
+from pepbayes.families.base import (
+    LARGEST_LOG_RATE,
+    TAILS,
+    Family,
+    Response,
+    read_counts,
+    thinness_of,
+)
 from pepbayes.families.binomial import Logit
 from pepbayes.families.likelihood import RowSum, Work, canonical_terms, row_terms
 from pepbayes.formula.factors import Factor
 from pepbayes.io.table import Level, Rows
-
-_LARGEST_LOG_RATE = 300.0  # far beyond any count, and short of overflow in a variance
 
 
 class Poisson(Family):
@@ -71,7 +76,7 @@ class Poisson(Family):
         return thinness_of(np.bincount(level, self.scores(eta, response)[1]).astype(float))
 
     def rate(self, eta: Floats, response: Response) -> Floats:
-        return np.exp(np.minimum(eta, _LARGEST_LOG_RATE))
+        return np.exp(np.minimum(eta, LARGEST_LOG_RATE))
 
     def inflation(self, rate: Floats, response: Response) -> Floats:
         return 1 + self.dispersion * rate * self.size(response)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pepbayes.core.arrays import Floats
 from pepbayes.core.montecarlo import (
     BATCHES,
     FEWEST_DRAWS,
@@ -37,12 +38,12 @@ def named(
     draws = posterior.coefficients
     cuts = -(posterior.nuisance["draws"] + draws[:, [0]].toarray()).T if names else np.empty((0, 0))
     cuts = cuts.reshape(len(names), draws.shape[0])
-    sd, squares = cuts.std(axis=1), (cuts - cuts.mean(axis=1, keepdims=True)) ** 2
+    sd = cuts.std(axis=1)
     own = {
         "mean": cuts.mean(axis=1),
         "sd": sd,
         "mean_error": batch_error(run_means(cuts)),
-        "sd_error": batch_error(run_means(squares)) / (2 * sd),
+        "sd_error": _sd_error(cuts, sd),
         "inclusion": np.ones(len(names)),
     }
     fields: dict[str, Any] = {
@@ -50,6 +51,12 @@ def named(
     }
     draws = sparse.hstack([sparse.csr_array(cuts.T), draws[:, 1:]], format="csr")
     return replace(posterior, coefficients=draws, nuisance={}, **fields), index
+
+
+def _sd_error(draws: Floats, sd: Floats) -> Floats:
+    """The Monte Carlo error of each row's SD, from that of its variance."""
+    squares = (draws - draws.mean(axis=1, keepdims=True)) ** 2
+    return batch_error(run_means(squares)) / np.maximum(2 * sd, 1e-300)
 
 
 def position(column: str, names: pd.Index, terms: Sequence[Term], columns: Sequence[str]) -> int:
@@ -121,8 +128,7 @@ def transformed(posterior: CoefficientPosterior, change: sparse.csr_array) -> Co
         posterior.sd_error.copy(),
     )
     sd[moved] = np.where(np.isinf(sd[moved]), np.inf, values.std(axis=1))
-    squares = (values - values.mean(axis=1, keepdims=True)) ** 2
-    sd_error[moved] = batch_error(run_means(squares)) / np.maximum(2 * sd[moved], 1e-300)
+    sd_error[moved] = _sd_error(values, sd[moved])
     mean_error = posterior.mean_error.copy()
     mean_error[moved] = batch_error(run_means(values)) * mean_error.any()
     return replace(
