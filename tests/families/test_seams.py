@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
-from numba import njit
 from scipy import optimize, special
 
 import pepbayes as pb
@@ -15,6 +14,7 @@ from pepbayes.families import likelihood
 from pepbayes.families.base import Family
 from pepbayes.families.likelihood import RowSum, row_terms
 from pepbayes.likelihood.newton import newton
+from tests.compiling import caller
 
 
 class Waits(NamedTuple):
@@ -127,7 +127,7 @@ def test_newton_fits_a_likelihood_without_an_intercept():
     x = random.standard_normal((3, 30))
     y = random.multinomial(200, special.softmax(x[0] - x[2] / 2)).astype(float)
     work, columns = likelihood.work_space(x, 2), np.array([0, 2])
-    run = njit(lambda *arguments: newton(*arguments, 1e-10, 0.0))
+    run = caller(lambda *arguments: newton(*arguments, 1e-10, 0.0))
     value = run(Choice(x, y), work, columns, np.zeros(3))
     plain = optimize.minimize(lambda beta: -y @ special.log_softmax(beta @ x[columns]), [0, 0])
     assert value == pytest.approx(-plain.fun, abs=1e-7)

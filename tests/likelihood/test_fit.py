@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from numba import njit
 from scipy.special import logsumexp
 
 from pepbayes.core import vectorised
 from pepbayes.families import binomial, poisson
 from pepbayes.likelihood.pep import piecewise as polygon
 from pepbayes.likelihood.pep.sample import fit_response
+from tests.compiling import caller
 from tests.likelihood import oracle
 from tests.likelihood.problems import prepared, problem, simulated
 
@@ -17,7 +17,7 @@ FAMILIES = ["binomial", "poisson"]
 
 def call(routine, *arguments):
     """Routines have no entry from Python, so a compiled caller stands in."""
-    return njit(lambda arguments: routine(*arguments))(arguments)
+    return caller(lambda arguments: routine(*arguments))(arguments)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -30,7 +30,7 @@ def test_moments_are_right_to_rounding(family):
 
 
 def test_sums_over_rows_match_matrix_products_at_every_tile_edge():
-    @njit
+    @caller
     def both(x, columns, v, beta, products, eta):
         vectorised.cross_products(x, columns, v, products)
         vectorised.combine(x, columns, beta, eta)
@@ -70,15 +70,18 @@ def test_an_empty_cell_is_separation_and_a_single_event_is_not(family, size):
 
 @pytest.mark.parametrize("whole", [False, True])
 def test_polygon_draws_have_the_density_that_it_reports(whole):
-    @njit
+    @caller
     def draw(shape, quantiles):
         polygon.normalise(shape, 5)
-        return [polygon.invert(shape, 5, quantile) for quantile in quantiles]
+        drawn = np.empty((len(quantiles), 2))
+        for i in range(len(drawn)):
+            drawn[i] = polygon.invert(shape, 5, quantiles[i])
+        return drawn
 
     shape = polygon.empty_density(8, whole)
     knots, heights = [0, 1, 4, 9, 20], [-1.0, 0.5, 2.0, 2.0, -3.0]
     shape.knots[:5], shape.heights[:5] = knots, heights
-    values, log_density = np.array(draw(shape, (np.arange(40_000) + 0.5) / 40_000)).T
+    values, log_density = draw(shape, (np.arange(40_000) + 0.5) / 40_000).T
     grid, step = (np.arange(20), 1) if whole else (np.arange(0.0005, 20, 0.001), 0.001)
     density = np.exp(np.interp(grid, knots, heights))
     level = np.log(density.sum() * step)

@@ -10,7 +10,7 @@ from pepbayes.core.rank import LEAST_PIVOT
 _SINGULAR = 100 * LEAST_PIVOT
 
 
-@compiled(inline="never")
+@compiled()
 def cholesky(factor: Floats, d: int) -> int:
     """Factorise the lower triangle in place, with floored pivots. Return the rank."""
     rank = 0
@@ -27,7 +27,7 @@ def cholesky(factor: Floats, d: int) -> int:
     return rank
 
 
-@compiled(inline="never")
+@compiled()
 def solve_lower(factor: Floats, d: int, values: Floats) -> None:
     """Replace values by L^-1 values."""
     for j in range(d):
@@ -37,7 +37,7 @@ def solve_lower(factor: Floats, d: int, values: Floats) -> None:
         values[j] = rest / factor[j, j]
 
 
-@compiled(inline="never")
+@compiled()
 def solve_transposed(factor: Floats, d: int, values: Floats) -> None:
     """Replace values by L'^-1 values."""
     for j in range(d - 1, -1, -1):

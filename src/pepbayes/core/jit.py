@@ -1,15 +1,16 @@
 """How kernels are compiled, and the little that Numba lacks: methods and a portable generator."""
 
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-from numba import njit
+from numba import njit, typeof
 from numba.extending import overload, register_jitable
 from numpy.typing import NDArray
 
 from pepbayes.core.kernel_cache import cache_for
 from pepbayes.core.linking import CalleePipeline, KernelPipeline
+from pepbayes.core.references import by_reference
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -22,35 +23,29 @@ _FLAGS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
-CALLEE_FLAGS = _FLAGS | {"pipeline_class": CalleePipeline, "no_cpython_wrapper": True}
+_CALLEE_FLAGS = _FLAGS | {"pipeline_class": CalleePipeline, "no_cpython_wrapper": True}
 
 
 def kernel(function: F) -> F:
     """Compile a function that Python calls: cached on disk, without the GIL, never allocating."""
     dispatcher = njit(nogil=True, pipeline_class=KernelPipeline, **_FLAGS)(function)
     dispatcher._cache = cache_for(function)
+    dispatcher.typeof_pyval = lambda value: by_reference(typeof(value))
     return dispatcher
 
 
-def compiled(
-    inline: Literal["auto", "always", "never", "source"] = "auto", reassociate: bool = False
-) -> Callable[[F], F]:
+def compiled(inline: bool = False, reassociate: bool = False) -> Callable[[F], F]:
     """Mark a function that kernels call.
 
     Args:
-        inline: "always" is for inner loops. "never" leaves it to the optimiser even inside
-            such a function, and "source" copies a thin wrapper into its callers before they are
-            compiled. Python cannot call these last two.
+        inline: Copy it into its callers, whatever the optimiser thinks. This is for inner loops.
         reassociate: Let sums be reordered, so that they run in vector lanes.
     """
-    flags = CALLEE_FLAGS | ({"fastmath": {"contract", "reassoc", "nsz"}} if reassociate else {})
-    if inline in ("auto", "always"):
-        return register_jitable(**flags, **({"forceinline": True} if inline == "always" else {}))
-    copied = "always" if inline == "source" else "never"
-    return njit(**flags, inline=copied, forceinline=False)
+    flags = _CALLEE_FLAGS | ({"fastmath": {"contract", "reassoc", "nsz"}} if reassociate else {})
+    return register_jitable(**flags, forceinline=inline)
 
 
-def implements(method: Callable[..., Any], owner: type, inline: str = "always") -> Callable[[F], F]:
+def implements(method: Callable[..., Any], owner: type, inline: bool = True) -> Callable[[F], F]:
     """Use a function for `method` whenever a kernel calls that on an `owner` named tuple.
 
     This lets one loop serve several likelihoods or scorers. Passing compiled functions as
@@ -61,11 +56,9 @@ def implements(method: Callable[..., Any], owner: type, inline: str = "always") 
         def choose(first: Any, *rest: Any) -> Any:
             return function if getattr(first, "instance_class", None) is owner else None
 
-        overload(
-            method, jit_options={"forceinline": inline == "always", **CALLEE_FLAGS}, strict=False
-        )(choose)
+        overload(method, jit_options={"forceinline": inline, **_CALLEE_FLAGS}, strict=False)(choose)
         setattr(owner, method.__name__, function)  # so that the loop also runs uncompiled
-        return compiled(inline="always")(function)
+        return compiled(inline=True)(function)
 
     return register
 
@@ -84,7 +77,7 @@ def random_state(*key: int) -> NDArray[np.uint64]:
     return np.random.SeedSequence(key).generate_state(1, np.uint64).astype(np.uint64)
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def uniform(state: NDArray[np.uint64]) -> float:
     """The next draw from [0, 1) of the SplitMix64 generator."""
     state[0] += np.uint64(0x9E3779B97F4A7C15)

@@ -14,10 +14,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from pepbayes.core.arrays import Floats
-from pepbayes.core.jit import CALLEE_FLAGS
 
 # The same on every processor, so that any worker can take any task. With AVX2 the walk is a
 # sixth slower at 32, and little faster at 8, which would be a single AVX-512 register.
@@ -149,16 +148,18 @@ def _define(instruction: str, *operators: Callable[..., Any]) -> None:
         operands = _operands(context, builder, signature, values)
         return getattr(builder, instruction)(*operands, flags=("contract",))
 
-    @intrinsic
-    def apply(_: Any, left: Any, right: Any) -> Any:
-        return _common(left, right)(left, right), generate
-
-    def choose(left: Any, right: Any) -> Any:
+    def result(left: Any, right: Any) -> Any:
         applies = isinstance(left, _LanesType) or isinstance(right, _LanesType)
-        return (lambda left, right: apply(left, right)) if applies else None
+        return _common(left, right) if applies else None
 
     for each in operators:
-        overload(each, jit_options={"forceinline": True, **CALLEE_FLAGS}, strict=False)(choose)
+        type_callable(each)(lambda _: result)
+        for kinds in (
+            (_LanesType, _LanesType),
+            (_LanesType, types.Number),
+            (types.Number, _LanesType),
+        ):
+            lower_builtin(each, *kinds)(generate)
 
 
 _define("fadd", operator.add, operator.iadd)

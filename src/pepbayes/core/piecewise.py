@@ -84,7 +84,7 @@ def piecewise(
     return Pieces(first, start[order], 1 / radius[order], coefficients[order])
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def locate(pieces: Pieces, row: int, z: float) -> tuple[int, float]:
     """The piece that holds z, and the place of z in it, from -1 to 1."""
     piece, last = pieces.first[row], pieces.first[row + 1] - 1
@@ -97,12 +97,12 @@ def locate(pieces: Pieces, row: int, z: float) -> tuple[int, float]:
     return piece, (z - pieces.start[piece]) * pieces.stretch[piece] - 1
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def value_at(pieces: Pieces, row: int, z: float, which: int) -> float:
     """One of a row's functions."""
     piece, x = locate(pieces, row, z)
-    even = odd = 0.0
-    for power in range(DEGREE, 0, -2):  # two chains, which the processor runs side by side
-        odd = odd * (x * x) + pieces.coefficients[piece, which, power]
-        even = even * (x * x) + pieces.coefficients[piece, which, power - 1]
-    return even + x * odd
+    c, square, value = pieces.coefficients[piece, which], x * x, 0.0
+    for i in range(DEGREE - 3, -1, -4):  # cubics, which the processor works out side by side
+        cubic = (c[i] + x * c[i + 1]) + square * (c[i + 2] + x * c[i + 3])
+        value = value * (square * square) + cubic
+    return value

@@ -48,7 +48,7 @@ def _polynomial(_: Any, series: Any, x: Any) -> Any:
     return types.float64(series, types.float64), emit
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def exp(x: float) -> float:
     """e^x to rounding error, with x held between -600 and 600."""
     x = x if x > -600.0 else -600.0
@@ -58,7 +58,7 @@ def exp(x: float) -> float:
     return _polynomial(_EXP_SERIES, x - k * _LOG_2_HIGH - k * _LOG_2_LOW) * _two_to_the(rounded)
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def log1p_parts(e: float) -> tuple[float, float]:
     """log(1 + e) and 1 / (1 + e) for e in [0, 1], with a single division."""
     both = 1 / ((1 + e) * (2 + e))
@@ -66,13 +66,13 @@ def log1p_parts(e: float) -> tuple[float, float]:
     return t * _polynomial(_ATANH_SERIES, t * t), (2 + e) * both
 
 
-@compiled(inline="never")
+@compiled()
 def exponentiate(values: Floats) -> None:
     for i in range(len(values)):
         values[i] = exp(values[i])
 
 
-@compiled(inline="never")
+@compiled()
 def add_columns(x: Floats, columns: Ints, beta: Floats, out: Floats) -> None:
     """out += X beta, where X holds the rows `columns` of x."""
     last = len(columns) - 1
@@ -83,7 +83,7 @@ def add_columns(x: Floats, columns: Ints, beta: Floats, out: Floats) -> None:
             out[i] += one * first[i] + other * second[i]
 
 
-@compiled(inline="never")
+@compiled()
 def combine(x: Floats, columns: Ints, beta: Floats, out: Floats) -> None:
     """out = X beta, where the first of the columns is all ones."""
     for i in range(len(out)):
@@ -91,7 +91,7 @@ def combine(x: Floats, columns: Ints, beta: Floats, out: Floats) -> None:
     add_columns(x, columns[1:], beta[1:], out)
 
 
-@compiled(inline="never", reassociate=True)
+@compiled(reassociate=True)
 def total(a: Floats) -> float:
     value = 0.0
     for i in range(len(a)):
@@ -99,12 +99,12 @@ def total(a: Floats) -> float:
     return value
 
 
-@compiled(inline="never", reassociate=True)
+@compiled(reassociate=True)
 def dot(a: Floats, b: Floats) -> float:
     return jit.dot(a, b, len(a))
 
 
-@compiled(inline="never", reassociate=True)
+@compiled(reassociate=True)
 def spread(values: Floats, weights: Floats, centre: float) -> float:
     """The weighted sum of squares about `centre`."""
     value = 0.0
@@ -113,7 +113,7 @@ def spread(values: Floats, weights: Floats, centre: float) -> float:
     return value
 
 
-@compiled(inline="never")
+@compiled()
 def cross_products(x: Floats, columns: Ints, v: Floats, out: Floats) -> None:
     """The lower triangle of X' diag(v) X. `out` needs three spare rows and columns."""
     last = len(columns) - 1
@@ -123,7 +123,7 @@ def cross_products(x: Floats, columns: Ints, v: Floats, out: Floats) -> None:
     add_cross_products(x, columns, v, out)
 
 
-@compiled(inline="never", reassociate=True)
+@compiled(reassociate=True)
 def add_cross_products(x: Floats, columns: Ints, v: Floats, out: Floats) -> None:
     """Add them to `out`, in tiles of 2 by 4 that stay in registers."""
     last = len(columns) - 1
@@ -146,7 +146,7 @@ def add_cross_products(x: Floats, columns: Ints, v: Floats, out: Floats) -> None
                     out[j + 1, k + i] += lower[i]
 
 
-@compiled(inline="never")
+@compiled()
 def log_sum_exp(values: Floats) -> float:
     """log sum e^values; `values` is overwritten."""
     top = -np.inf

@@ -152,7 +152,7 @@ class Logit(NamedTuple):
     offset: Floats  # empty if there is none
 
 
-@compiled(inline="never")
+@compiled()
 def cumulants(eta: Floats, w: Floats, b: Floats, mean: Floats, v: Floats) -> None:
     """Fill b, mean and v with w b(eta), w b'(eta) and w b''(eta), for b(eta) = log(1 + e^eta)."""
     for i in range(len(eta)):

@@ -70,7 +70,7 @@ def is_separated(likelihood: Any, work: Work, columns: Ints, tolerance: float) -
     raise NotImplementedError
 
 
-@compiled(inline="never")
+@compiled()
 def newton_step(work: Work, d: int) -> float:
     """Set step = H^-1 gradient, and return the decrement gradient' step."""
     for j in range(d):
@@ -81,7 +81,7 @@ def newton_step(work: Work, d: int) -> float:
     return decrement
 
 
-@compiled(inline="never")
+@compiled()
 def keeps_moving(likelihood: Any, work: Work, columns: Ints) -> bool:
     """`is_separated` for any likelihood with the field x: l has converged, but eta has not."""
     d, change = len(columns), work.spare[3]
@@ -128,7 +128,7 @@ def row_terms(law: Any, work: Work) -> tuple[float, float]:
     raise NotImplementedError
 
 
-@compiled(inline="never")
+@compiled()
 def canonical_terms(y: Floats, b: Floats, mean: Floats, work: Work) -> tuple[float, float]:
     """`row_terms` for l = sum of y eta - b, given b and its derivative."""
     u = work.u

@@ -115,7 +115,7 @@ class Cloglog(OffsetLogit):
         return -np.expm1(-np.exp(np.minimum(eta + response.offset, _FARTHEST)))
 
 
-@compiled(inline="never")
+@compiled()
 def _log_normal_cdf(z: float) -> Terms:
     log_density = -z * z / 2 - _LOG_ROOT_2_PI
     if z < -20:  # Laplace's continued fraction for Mills's ratio
@@ -129,7 +129,7 @@ def _log_normal_cdf(z: float) -> Terms:
     return value, slope, slope * (slope + z)
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _add_row(law: Any, work: Work, i: int, success: Terms, failure: Terms) -> float:
     """Set a row's u and v from log F and log(1 - F), and return its l."""
     y, rest = law.y[i], law.trials[i] - law.y[i]

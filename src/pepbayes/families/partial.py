@@ -128,7 +128,7 @@ class Partial(NamedTuple):
         return np.log(work.own[SUM, : len(self.weight)]) + work.own[TOP, self.event_slot]
 
 
-@compiled(inline="never")
+@compiled()
 def _scale(p: Partial, work: Work) -> None:
     """From work.eta: each slot's largest eta, and in its units e^eta and S_r."""
     steps, eta, own, count = p.steps, work.eta, work.own, p.event_slot[-1] + 1
@@ -158,7 +158,7 @@ def _scale(p: Partial, work: Work) -> None:
     _risk_sums(p, work, p.ones, own[SUM])
 
 
-@compiled(inline="never")
+@compiled()
 def _risk_sums(p: Partial, work: Work, x: Floats, out: Floats) -> None:
     """As S_r, with x e^eta in place of e^eta."""
     row, slot, own = p.steps.row, p.steps.slot, work.own
@@ -176,7 +176,7 @@ def _risk_sums(p: Partial, work: Work, x: Floats, out: Floats) -> None:
         out[e] = at_risk[at] - p.fraction[e] * tied[at]
 
 
-@compiled(inline="never")
+@compiled()
 def _expect_events(p: Partial, work: Work) -> None:
     """Set v to each row's expected events: `_risk_sums` in reverse, on 1 / S_r."""
     row, slot, own, v = p.steps.row, p.steps.slot, work.own, work.v

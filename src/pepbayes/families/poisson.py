@@ -120,7 +120,7 @@ class _LogLinear(NamedTuple):
     exposure: Floats
 
 
-@compiled(inline="never")
+@compiled()
 def cumulants(eta: Floats, w: Floats, b: Floats, mean: Floats, v: Floats) -> None:
     """Fill b, mean and v with w b(eta), w b'(eta) and w b''(eta), for b(eta) = e^eta."""
     for i in range(len(eta)):

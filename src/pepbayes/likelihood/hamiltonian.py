@@ -57,7 +57,7 @@ def draw_tempered(
             out[i, j] = at.work.beta[j]
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def _start(likelihood: Any, at: Slicer, columns: Ints, power: float) -> float:
     """Draw at.u towards the centre while the density there is negligible; return its height.
 
@@ -76,7 +76,7 @@ def _start(likelihood: Any, at: Slicer, columns: Ints, power: float) -> float:
     return height
 
 
-@compiled(inline="never")
+@compiled()
 def _evaluate(likelihood: Any, at: Slicer, columns: Ints) -> tuple[float, float]:
     """l and log J at work.beta, leaving U and the factor of H there."""
     work, log_j = at.work, 0.0
@@ -88,12 +88,12 @@ def _evaluate(likelihood: Any, at: Slicer, columns: Ints) -> tuple[float, float]
     return value, log_j
 
 
-@compiled(inline="never")
+@compiled()
 def _gradient(likelihood: Any, at: Slicer, columns: Ints) -> None:
     log_likelihood(likelihood, at.work, columns)
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def _prepare(data: Data, at: Slicer, columns: Ints, power: float) -> tuple[float, float]:
     """Centre the sampler. Return how far from normal the density is, and J's power of l.
 
@@ -115,7 +115,7 @@ def _prepare(data: Data, at: Slicer, columns: Ints, power: float) -> tuple[float
     return max(roughness, _NORMAL_ENOUGH), extra
 
 
-@compiled(inline="never")
+@compiled()
 def _probe(likelihood: Any, at: Slicer, columns: Ints, power: float) -> tuple[float, float]:
     """Set the factor and the tilt at the centre, and compare two pairs of opposite points."""
     work, d = at.work, len(columns)
@@ -141,7 +141,7 @@ def _probe(likelihood: Any, at: Slicer, columns: Ints, power: float) -> tuple[fl
     return roughness if roughness < 1e3 else 1e3, min(extra, 1.0) if extra > 0 else 0.0
 
 
-@compiled(inline="never")
+@compiled()
 def _find_mode(likelihood: Any, at: Slicer, columns: Ints, power: float) -> None:
     """Halved Newton steps with the curvature power H. J's gradient is from differences of U."""
     work, d, gradient, step = at.work, len(columns), at.direction, at.trial
@@ -189,7 +189,7 @@ def _is_flat(factor: Floats, d: int) -> bool:
     return least < 1e-100
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def _add_curvature(likelihood: Any, at: Slicer, columns: Ints, k: int) -> None:
     """Add to at.direction J's part from column k of C, where C C' is the inverse of H."""
     work, d, c = at.work, len(columns), at.trial
@@ -208,7 +208,7 @@ def _add_curvature(likelihood: Any, at: Slicer, columns: Ints, k: int) -> None:
             at.direction[j] -= (work.gradient[j] - at.tilt[j]) / (2 * b * b)
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def _kick(at: Slicer, d: int, total_power: float, size: float) -> None:
     """Change the momentum by the stand-in's gradient beyond its normal part, from work.gradient."""
     force = at.work.step
@@ -219,7 +219,7 @@ def _kick(at: Slicer, d: int, total_power: float, size: float) -> None:
         at.direction[j] += size * (force[j] + at.trial[j])
 
 
-@compiled(inline="never")
+@compiled()
 def _move(
     likelihood: Any,
     at: Slicer,

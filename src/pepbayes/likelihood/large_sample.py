@@ -163,7 +163,7 @@ class LargeSampleEvidence(LikelihoodEvidence):
         return log_stage_factor(CRPEP(), self.data.N, len(found.beta) - rule.base, z)
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def _remembered_fit(
     rule: LargeSample, data: Data, work: Work, columns: Ints, memo: Floats
 ) -> float:

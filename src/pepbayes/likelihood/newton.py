@@ -44,7 +44,7 @@ def seconds_per_fit(rows: int, d: float) -> float:
     return 1e-6 + 1e-9 * (rows * (4 + 0.6 * d + 0.05 * d * d) + 0.5 * d**3)
 
 
-@compiled(inline="never")
+@compiled()
 def newton(
     likelihood: Any, work: Work, columns: Ints, guess: Floats, tolerance: float, reach: float
 ) -> float:
@@ -102,7 +102,7 @@ def newton(
     return value
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def maximise(data: Data, work: Work, columns: Ints) -> tuple[float, bool]:
     """sup l, and whether the data are separated. If not, `work` is left at the maximum."""
     value = newton(data.likelihood, work, columns, work.guesses[1], data.tolerance, data.reach)

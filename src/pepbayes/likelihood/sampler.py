@@ -48,7 +48,7 @@ def slicer(data: Any, d: int, random: np.ndarray, likelihood: Any = None) -> Sli
     return Slicer(work, centre, factor, u, direction, trial, tilt, random, far > 10 * rest, reach)
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def advance(likelihood: Any, at: Slicer, columns: Ints, power: float, height: float) -> float:
     """One step from at.u, whose `log_height` is given. Returns the new one."""
     height = _slice(likelihood, at, columns, power, height)
@@ -58,13 +58,13 @@ def advance(likelihood: Any, at: Slicer, columns: Ints, power: float, height: fl
     return height
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def normal(random: np.ndarray) -> float:
     """A standard normal draw."""
     return math.sqrt(-2 * math.log1p(-uniform(random))) * math.cos(2 * math.pi * uniform(random))
 
 
-@compiled(inline="never")
+@compiled()
 def place(at: Slicer, d: int, u: Floats) -> None:
     """Set work.beta from u."""
     beta = at.work.beta
@@ -75,7 +75,7 @@ def place(at: Slicer, d: int, u: Floats) -> None:
         beta[j] += at.centre[j]
 
 
-@compiled(inline="never")
+@compiled()
 def log_height(likelihood: Any, at: Slicer, columns: Ints, power: float, u: Floats) -> float:
     """The log density at u, less that of the t law."""
     work, d = at.work, len(columns)
@@ -88,13 +88,13 @@ def log_height(likelihood: Any, at: Slicer, columns: Ints, power: float, u: Floa
     return value - log_t(u, d)
 
 
-@compiled(inline="never")
+@compiled()
 def log_t(u: Floats, d: int) -> float:
     """The log density of the t law, up to a constant."""
     return -(_DF + d) / 2 * math.log1p(vectorised.dot(u[:d], u[:d]) / _DF)
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def _rescale(
     likelihood: Any, at: Slicer, columns: Ints, power: float, height: float, j: int
 ) -> float:
@@ -117,7 +117,7 @@ def _rescale(
     return reached
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def _slice(likelihood: Any, at: Slicer, columns: Ints, power: float, height: float) -> float:
     """One step: draw the t law's scale given u, then slice along an ellipse through u."""
     d, random, u = len(columns), at.random, at.u

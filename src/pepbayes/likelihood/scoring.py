@@ -89,7 +89,7 @@ class Score:
             raise self.refusal(np.flatnonzero(scorer.failed[:-1]))
 
 
-@compiled(inline="never")
+@compiled()
 def _rank(dependent: Fitter | None, model: Ints, count: int) -> tuple[int, float]:
     """Numba settles the test when compiling, and so leaves out the fit where it is not needed."""
     if dependent is None:
@@ -97,7 +97,7 @@ def _rank(dependent: Fitter | None, model: Ints, count: int) -> tuple[int, float
     return fit_model(dependent, model)
 
 
-@compiled(inline="never")
+@compiled()
 def _enter(s: _Scorer, model: Ints) -> int:
     """List a model's columns and return their number; -1 if it is not to be scored."""
     layout, k0 = s.data.layout, s.data.term_start[0]
@@ -110,7 +110,7 @@ def _enter(s: _Scorer, model: Ints) -> int:
     return k0 + k
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def _node(s: _Scorer, model: Ints, d: int, node: int) -> float:
     value = log_evidence(s.rule, s.data, s.work, s.columns[:d], node, s.memo)
     if math.isnan(value):

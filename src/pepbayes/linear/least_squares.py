@@ -76,13 +76,13 @@ def fitter(layout: Layout, most: int) -> Fitter:
     return Fitter(layout, terms, np.full(len(layout.stage), -1), columns, *room)
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def fit_columns(f: Fitter, count: int) -> tuple[int, float]:
     """Factorise f.columns[:count] with y, leaving the independent ones. Return rank and rho."""
-    return refit_columns(f, count, count - count)  # a literal 0 would compile it a second time
+    return refit_columns(f, count, 0)
 
 
-@compiled(inline="never")
+@compiled()
 def refit_columns(f: Fitter, count: int, known: int) -> tuple[int, float]:
     """The same, where the first `known` columns are those of the last fit."""
     tested, k, square = f.layout.tested, known, 1.0
@@ -107,7 +107,7 @@ def refit_columns(f: Fitter, count: int, known: int) -> tuple[int, float]:
     return k, square
 
 
-@compiled(inline="never")
+@compiled()
 def list_columns(f: Fitter, model: Ints, key: Ints, without: int) -> int:
     """Put a model's columns in f.columns by their terms' `key`, and return their number.
 
@@ -129,7 +129,7 @@ def list_columns(f: Fitter, model: Ints, key: Ints, without: int) -> int:
     return count
 
 
-@compiled(inline="never")
+@compiled()
 def _each_term_adds(f: Fitter, model: Ints) -> bool:
     """Whether each term, unless it is there as a parent, adds to the others that are no wider."""
     layout, added, width = f.layout, f.added, f.layout.width
@@ -160,7 +160,7 @@ def _each_term_adds(f: Fitter, model: Ints) -> bool:
     return adds
 
 
-@compiled(inline="never")
+@compiled()
 def fit_model(f: Fitter, model: Ints) -> tuple[int, float]:
     """A model's rank and RSS ratio, which is NaN if it is ruled out."""
     layout = f.layout
@@ -181,7 +181,7 @@ def by_stage(f: Fitter, k: int, ranks: Ints, falls: Floats) -> None:
     for i in range(k):
         stage = f.layout.stage[f.layout.term[f.columns[i]]]
         ranks[stage] += 1
-        falls[stage] += f.factor[k, i] ** 2
+        falls[stage] += f.factor[k, i] * f.factor[k, i]
 
 
 @compiled()

@@ -32,7 +32,7 @@ class Integrand(NamedTuple):
     beta: float
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _log_bf_given(f: Integrand, g: float) -> float:
     """Of two equal forms, take the one whose terms are smaller, since they nearly cancel."""
     log_g = math.log1p(g)
@@ -162,7 +162,7 @@ def _integrate(f: Integrand) -> tuple[float, float, float, float, float, float]:
     return top, total, first, second, low, high
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _row(problems: Floats, i: int) -> Integrand:
     p = problems[i]
     return Integrand(p[0], p[1], p[2], p[3], p[4], p[5], p[6])

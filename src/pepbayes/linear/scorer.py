@@ -19,7 +19,7 @@ from pepbayes.core.jit import compiled, dot, implements, kernel
 from pepbayes.core.lanes import LANES, load, store, zeros
 from pepbayes.linear.least_squares import Fitter, Layout, fitter, refit_columns
 from pepbayes.linear.table import LOG_BF, BayesFactorTable, look_up
-from pepbayes.search import chain
+from pepbayes.search import chain, scoring
 
 _MOST_COLUMNS_FOR_GRAM = 2000
 _MOST_LOG_BF_ERROR = 1e-3  # of the bound; real errors are a thousand times smaller
@@ -27,7 +27,7 @@ _DELICATE = 1e3  # conditioning
 _MARGIN = 30  # of the scaled bound over the largest loss measured
 _MOST_SWEPT_AT_ONCE = 32  # columns; a larger move is fitted afresh
 
-SCORE, PROPOSED, DRIFT, SCALE, MEASURED_AT, FITTED = range(6)
+SCORE, PROPOSED, DRIFT, SCALE, MEASURED_AT, FITTED, FALLBACKS = range(7)
 DIAGONAL, WITH_Y, WORK, OLD_DIAGONAL, OLD_WITH_Y, MEMBERS = range(6)
 
 
@@ -45,10 +45,13 @@ class Swept(NamedTuple):
     members: Ints  # the last entry is their number
     place: Ints  # of each column among the members, or -1; y is last
     rows: Floats  # DIAGONAL, WITH_Y, work space, and from MEMBERS on the members' own
+    member_rows: Ints  # MEMBERS, MEMBERS + 1, ...
+    shares: Floats  # work space, by member
     moved: Ints  # the columns of the last proposal: those to drop, then those to add
     small: Floats  # the swept matrix over those and y
     # At DRIFT, the bound in units of epsilon; at SCALE, what multiplies it; at MEASURED_AT, the
-    # conditioning at which that was found; at FITTED, the rank of the last orthogonal fit.
+    # conditioning at which that was found; at FITTED, the rank of the last orthogonal fit; at
+    # FALLBACKS, the number of those since the last fresh start, which they bring forward.
     state: Floats
     cost: Floats  # the leg's
 
@@ -72,9 +75,11 @@ def swept(layout: Layout, gram: Floats, table: Any, leg: chain.Leg, *stack: int)
         members=np.zeros((*stack, most + 1), np.int64),
         place=np.full((*stack, p), -1),
         rows=rows.reshape(*stack, -1, blocks * LANES),
+        member_rows=MEMBERS + np.arange(most),
+        shares=np.empty(most + 1),
         moved=np.empty(p, np.int64),
         small=np.empty((_MOST_SWEPT_AT_ONCE + 1, _MOST_SWEPT_AT_ONCE + 1)),
-        state=np.zeros((*stack, 6)),
+        state=np.zeros((*stack, 7)),
         cost=leg.cost,
     )
 
@@ -90,70 +95,87 @@ def _run(s: Swept, leg: chain.Leg) -> None:
     chain.run_chain(s, leg)
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _cross(s: Swept, a: int, b: int) -> float:
     tested = s.fitter.layout.tested
     return s.gram[a, b] if len(s.gram) else dot(tested[a], tested[b], tested.shape[1])
 
 
-@compiled(inline="always")
+@compiled()
 def _copy(target: Floats, source: Floats, factor: float) -> None:
     for block in range(len(target) // LANES):
         store(target, block, factor * load(source, block))
 
 
-@compiled(inline="always")
-def _subtract(target: Floats, factor: float, source: Floats) -> None:
-    for block in range(len(target) // LANES):
-        store(target, block, load(target, block) - factor * load(source, block))
+@compiled()
+def _subtract_rows(target: Floats, shares: Floats, matrix: Floats, rows: Ints, count: int) -> None:
+    """target -= sum of shares[i] matrix[rows[i]] over i < count"""
+    blocks = len(target) // LANES
+    for block in range(blocks):
+        total = load(target, block)
+        for i in range(count):
+            total = total - shares[i] * load(matrix, rows[i] * blocks + block)
+        store(target, block, total)
+
+
+@compiled()
+def _fill_residual_row(s: Swept, column: int) -> None:
+    """Put in the WORK row the entries of a column that is not a member."""
+    k, members, rows, shares, row = s.members[-1], s.members, s.rows, s.shares, s.rows[WORK]
+    if len(s.gram):
+        _copy(row, s.gram[column], 1.0)
+    else:
+        s.cost[chain.SECONDS] += 2e-10 * s.fitter.layout.tested.size
+        for j in range(len(s.place)):
+            row[j] = _cross(s, column, j)
+    if _is_delicate(s):
+        for i in range(k):
+            shares[i] = rows[MEMBERS + i, column]
+        _subtract_rows(row, shares, s.gram, members, k)
+    for i in range(k):
+        shares[i] = row[members[i]]
+    _subtract_rows(row, shares, rows, s.member_rows, k)
+    for i in range(k):
+        row[members[i]] = rows[MEMBERS + i, column]
 
 
 @compiled()
 def _sweep(s: Swept, column: int) -> None:
     """Add a column to the model, or drop a member."""
     k, place, y = s.members[-1], s.place[column], len(s.place) - 1
-    row, diagonal, with_y = s.rows[WORK], s.rows[DIAGONAL], s.rows[WITH_Y]
+    members, rows, shares, row = s.members, s.rows, s.shares, s.rows[WORK]
     s.cost[chain.SECONDS] += 1.5e-10 * (y + 20) * (k + 3)
     if place < 0:
-        crosses = s.gram[column] if len(s.gram) else s.rows[MEMBERS + k]
-        if not len(s.gram):
-            s.cost[chain.SECONDS] += 2e-10 * s.fitter.layout.tested.size
-            for j in range(y + 1):
-                crosses[j] = _cross(s, column, j)
-        _copy(row, crosses, 1.0)
-        if _is_delicate(s):
-            for i in range(k):
-                _subtract(row, s.rows[MEMBERS + i, column], s.gram[s.members[i]])
-            crosses = s.rows[MEMBERS + k]
-            _copy(crosses, row, 1.0)
-        for i in range(k):
-            _subtract(row, crosses[s.members[i]], s.rows[MEMBERS + i])
-        for i in range(k):
-            row[s.members[i]] = s.rows[MEMBERS + i, column]
-        sign, inverse = 1.0, 1 / max(row[column], 1e-16)
+        _fill_residual_row(s, column)
+        sign, inverse = 1.0, 1 / (row[column] if row[column] > 1e-16 else 1e-16)
     else:
         k -= 1
-        _copy(row, s.rows[MEMBERS + place], 1.0)
-        _copy(s.rows[MEMBERS + place], s.rows[MEMBERS + k], 1.0)
-        s.members[place], s.place[s.members[k]] = s.members[k], place
+        _copy(row, rows[MEMBERS + place], 1.0)
+        _copy(rows[MEMBERS + place], rows[MEMBERS + k], 1.0)
+        members[place], s.place[members[k]] = members[k], place
         sign, inverse = -1.0, 1 / row[column]
+    shares[k] = row[y] * inverse
     for i in range(k):
-        share = row[s.members[i]] * inverse
-        _subtract(s.rows[MEMBERS + i], share, row)
-        s.rows[MEMBERS + i, column] = sign * share
-    for block in range(len(row) // LANES):
-        store(
-            diagonal, block, load(diagonal, block) - inverse * load(row, block) * load(row, block)
-        )
-    _subtract(with_y, row[y] * inverse, row)
-    diagonal[column], with_y[column] = -inverse, sign * row[y] * inverse
+        shares[i] = row[members[i]] * inverse
+    blocks = len(row) // LANES
+    for block in range(blocks):
+        own, at = load(row, block), DIAGONAL * blocks + block
+        store(rows, at, load(rows, at) - inverse * own * own)
+        at = WITH_Y * blocks + block
+        store(rows, at, load(rows, at) - shares[k] * own)
+        for i in range(k):
+            at = (MEMBERS + i) * blocks + block
+            store(rows, at, load(rows, at) - shares[i] * own)
+    for i in range(k):
+        rows[MEMBERS + i, column] = sign * shares[i]
+    rows[DIAGONAL, column], rows[WITH_Y, column] = -inverse, sign * shares[k]
     if place < 0:
-        _copy(s.rows[MEMBERS + k], row, inverse)
-        s.rows[MEMBERS + k, column], s.members[k] = -inverse, column
-    s.place[column], s.members[-1] = k if place < 0 else -1, k + (place < 0)
+        _copy(rows[MEMBERS + k], row, inverse)
+        rows[MEMBERS + k, column], members[k] = -inverse, column
+    s.place[column], members[-1] = k if place < 0 else -1, k + (place < 0)
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _conditioning(s: Swept) -> float:
     trace = 1.0
     for i in range(s.members[-1]):
@@ -161,23 +183,30 @@ def _conditioning(s: Swept) -> float:
     return trace
 
 
-@compiled(inline="never")
+@compiled()
 def _is_delicate(s: Swept) -> bool:
     """Whether to take both columns' fits from their product, which squares those fits' errors."""
     return len(s.gram) > 0 and _conditioning(s) > _DELICATE
 
 
-@compiled(inline="never")
-def _residual_product(s: Swept, a: int, b: int) -> float:
-    entry, k, delicate = _cross(s, a, b), s.members[-1], _is_delicate(s)
+@compiled()
+def _fill_residual_products(s: Swept, a: int, moved: int) -> None:
+    """Fill s.small[a, a + 1 : moved], which are between columns that are not members."""
+    k, members, rows, shares = s.members[-1], s.members, s.rows[MEMBERS:], s.shares
+    own, delicate = s.moved[a], _is_delicate(s)
     for i in range(k):
-        with_member = _cross(s, a, s.members[i])
-        if delicate:
-            entry -= s.rows[MEMBERS + i, a] * s.gram[b, s.members[i]]
-            for m in range(k):
-                with_member -= s.rows[MEMBERS + m, a] * s.gram[s.members[i], s.members[m]]
-        entry -= with_member * s.rows[MEMBERS + i, b]
-    return entry
+        shares[i] = _cross(s, own, members[i])
+    for m in range(k if delicate else 0):
+        for i in range(k):
+            shares[i] -= rows[m, own] * s.gram[members[m], members[i]]
+    for b in range(a + 1, moved):
+        other = s.moved[b]
+        entry = _cross(s, own, other)
+        for i in range(k):
+            entry -= shares[i] * rows[i, other]
+            if delicate:
+                entry -= rows[i, own] * s.gram[other, members[i]]
+        s.small[a, b] = entry
 
 
 @compiled()
@@ -189,15 +218,15 @@ def rebuild(s: Swept) -> None:
     s.members[-1] = 0
     for i in range(k):
         _sweep(s, s.members[i])
-    s.state[DRIFT], s.state[SCALE] = _conditioning(s), 1.0
+    s.state[DRIFT], s.state[SCALE], s.state[FALLBACKS] = _conditioning(s), 1.0, 0
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _steps_between_rebuilds(s: Swept) -> int:
     return 40 + 4 * s.members[-1]
 
 
-@compiled(inline="never")
+@compiled()
 def _measure_and_rebuild(s: Swept) -> None:
     bound, loss = 1e-16 * s.state[DRIFT], 1e-16
     _copy(s.rows[OLD_DIAGONAL], s.rows[DIAGONAL], 1.0)
@@ -216,7 +245,7 @@ def _measure_and_rebuild(s: Swept) -> None:
     s.state[MEASURED_AT] = s.state[DRIFT]
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _list_moved(s: Swept, terms: Ints, count: int) -> tuple[int, int]:
     """Fill s.moved; return how many columns are dropped, and how many are moved in all."""
     start, dropped, moved = s.fitter.layout.column_start, 0, 0
@@ -230,30 +259,29 @@ def _list_moved(s: Swept, terms: Ints, count: int) -> tuple[int, int]:
     return dropped, moved
 
 
-@compiled(inline="always")
-def _swept_entry(s: Swept, a: int, b: int) -> float:
-    """An entry of the swept matrix, where b is a member only if a is."""
-    if a == b or b == len(s.place) - 1:
-        return s.rows[DIAGONAL if a == b else WITH_Y, a]
-    if s.place[a] >= 0:
-        return s.rows[MEMBERS + s.place[a], b]
-    return _residual_product(s, a, b)
-
-
 @compiled()
-def _sweep_moved(s: Swept, dropped: int, moved: int) -> tuple[float, float]:
-    """The RSS ratio after the move, and the least pivot of an added column."""
-    s.moved[moved], least = len(s.place) - 1, 1.0
-    for a in range(moved + 1):
-        for b in range(a, moved + 1):
-            s.small[a, b] = _swept_entry(s, s.moved[a], s.moved[b])
+def _sweep_moved(s: Swept, dropped: int, moved: int) -> float:
+    """The RSS ratio after a move of several columns."""
+    if moved > _MOST_SWEPT_AT_ONCE:
+        return np.nan
+    small, rows, least = s.small, s.rows, 1.0
+    small[moved, moved] = rows[DIAGONAL, len(s.place) - 1]
+    for a in range(moved):
+        column = s.moved[a]
+        small[a, a], small[a, moved] = rows[DIAGONAL, column], rows[WITH_Y, column]
+        if a < dropped:
+            for b in range(a + 1, moved):
+                small[a, b] = rows[MEMBERS + s.place[column], s.moved[b]]
+        elif a + 1 < moved:
+            _fill_residual_products(s, a, moved)
     for c in range(moved):
         if c >= dropped:
-            least = min(least, s.small[c, c])
+            least = min(least, small[c, c])
         for a in range(c + 1, moved + 1):
+            share = small[c, a] / small[c, c]
             for b in range(a, moved + 1):
-                s.small[a, b] -= s.small[c, a] * s.small[c, b] / s.small[c, c]
-    return s.small[moved, moved], least
+                small[a, b] -= share * small[c, b]
+    return _checked(s, small[moved, moved], least)
 
 
 @compiled()
@@ -269,30 +297,55 @@ def _fit_moved(s: Swept, dropped: int, moved: int) -> float:
             columns[count] = column
             count += 1
     rank, rho = refit_columns(s.fitter, count, known)
+    s.state[FALLBACKS] += 1
     s.state[FITTED], rows = rank, s.fitter.layout.tested.shape[1]
-    s.cost[chain.SECONDS] += 1e-10 * ((rank + 2) ** 2 - known**2) * (rows + 100)
+    s.cost[chain.SECONDS] += 1e-10 * (rank + 2 - known) * (rank + 2 + known) * (rows + 100)
     return rho if rank == count else np.nan
 
 
-@compiled(inline="always")
+@compiled(inline=True)
+def _checked(s: Swept, rho: float, pivot: float) -> float:
+    """An RSS ratio found with this least pivot, or NaN where rounding may have spoilt it."""
+    now = s.rows[DIAGONAL, len(s.place) - 1]
+    error = 1e-16 * s.state[DRIFT] * s.state[SCALE] * (pivot + max(now, rho))  # times the pivot
+    reliable = pivot > 1e-12 and 0 < s.table.n * error < _MOST_LOG_BF_ERROR * rho * pivot
+    return rho if reliable else np.nan
+
+
+@compiled(inline=True)
+def _without(s: Swept, column: int) -> tuple[float, float, float, Floats]:
+    """For a member, or -1 for none: rho without it, 1 / its diagonal, its entry for y, its row."""
+    now = s.rows[DIAGONAL, len(s.place) - 1]
+    if column < 0:
+        return now, 0.0, 0.0, s.rows[DIAGONAL]
+    inverse, with_y = 1 / s.rows[DIAGONAL, column], s.rows[WITH_Y, column]
+    return now - with_y * with_y * inverse, inverse, with_y, s.rows[MEMBERS + s.place[column]]
+
+
+@compiled(inline=True)
+def _with(s: Swept, base: tuple[float, float, float, Floats], column: int) -> float:
+    """The RSS ratio once a column is added to what `_without` left."""
+    rho, inverse, own, row = base
+    share = row[column] * inverse
+    pivot, with_y = (
+        s.rows[DIAGONAL, column] - share * row[column],
+        s.rows[WITH_Y, column] - share * own,
+    )
+    return _checked(s, rho - with_y * with_y / pivot, pivot)
+
+
+@compiled(inline=True)
 def ratio_after(s: Swept, terms: Ints, count: int) -> tuple[int, int, float]:
     """`_list_moved`, and the RSS ratio after the move: NaN where rounding may have spoilt it."""
     dropped, moved = _list_moved(s, terms, count)
-    now = s.rows[DIAGONAL, len(s.place) - 1]
-    if moved > _MOST_SWEPT_AT_ONCE:
-        rho, pivot = np.nan, 0.0
-    elif moved > 1:
-        rho, pivot = _sweep_moved(s, dropped, moved)
-    else:
-        diagonal, with_y = s.rows[DIAGONAL, s.moved[0]], s.rows[WITH_Y, s.moved[0]]
-        rho, pivot = now - with_y * with_y / diagonal, 1.0 if dropped else diagonal
-    # That of rho, times the pivot.
-    error = 1e-16 * s.state[DRIFT] * s.state[SCALE] * (pivot + max(now, rho))
-    reliable = pivot > 1e-12 and 0 < s.table.n * error < _MOST_LOG_BF_ERROR * rho * pivot
-    return dropped, moved, rho if reliable else np.nan
+    if dropped > 1 or moved > dropped + 1:
+        return dropped, moved, _sweep_moved(s, dropped, moved)
+    base = _without(s, s.moved[0] if dropped else -1)
+    rho = _with(s, base, s.moved[dropped]) if moved > dropped else _checked(s, base[0], 1.0)
+    return dropped, moved, rho
 
 
-@implements(chain.propose, Swept)
+@implements(scoring.propose, Swept)
 def _propose(s: Swept, terms: Ints, count: int) -> float:
     dropped, moved, rho = ratio_after(s, terms, count)
     if not rho >= 0:
@@ -302,7 +355,20 @@ def _propose(s: Swept, terms: Ints, count: int) -> float:
     return s.state[PROPOSED]
 
 
-@implements(chain.accept, Swept)
+@implements(scoring.propose_each, Swept)
+def _propose_each(s: Swept, dropped: int, added: Ints, log_weight: Floats, terms: Ints) -> None:
+    start, width = s.fitter.layout.column_start, s.members[-1] + (dropped < 0)
+    base = _without(s, start[dropped] if dropped >= 0 else -1)
+    for i in range(len(added)):
+        if log_weight[i] > -np.inf:
+            rho = _with(s, base, start[added[i]])
+            if rho >= 0:
+                log_weight[i] += look_up(s.table, width, rho, LOG_BF)
+            else:
+                log_weight[i] += scoring.propose_swap(s, dropped, added[i], terms)
+
+
+@implements(scoring.accept, Swept)
 def move(s: Swept, terms: Ints, count: int) -> None:
     """Sweep the columns of terms[:count] in or out."""
     for a in range(_list_moved(s, terms, count)[1]):
@@ -312,10 +378,11 @@ def move(s: Swept, terms: Ints, count: int) -> None:
     s.state[DRIFT] += conditioning
     if conditioning > 100 * s.state[MEASURED_AT]:
         s.state[SCALE] = 1.0
-    if not s.state[DRIFT] < _steps_between_rebuilds(s) * conditioning:
+    steps = _steps_between_rebuilds(s) // (4 if s.state[FALLBACKS] > 1 else 1)
+    if not s.state[DRIFT] < steps * conditioning:
         _measure_and_rebuild(s)
 
 
-@implements(chain.settle, Swept)
+@implements(scoring.settle, Swept)
 def _settle(s: Swept, random: np.ndarray) -> float:
     return s.state[SCORE]

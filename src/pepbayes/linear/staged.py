@@ -146,7 +146,7 @@ def _stages(table: StagedTable, ranks: Ints, falls: Floats, rho: float, scratch:
     return staged_log_bf(table, ranks, falls, rho, scratch)
 
 
-@compiled(inline="never")
+@compiled()
 def staged_log_bf(t: StagedTable, ranks: Ints, falls: Floats, rho: float, scratch: Floats) -> float:
     """Blocks of nodes are added until L <= L(0) shows that the rest cannot matter."""
     log_rho, total = math.log(min(max(rho, t.least_rho), 1.0)), -np.inf
@@ -174,7 +174,7 @@ def staged_log_bf(t: StagedTable, ranks: Ints, falls: Floats, rho: float, scratc
     return total - t.half_df * log_rho
 
 
-@compiled(inline="never")
+@compiled()
 def log_factor_at(t: StagedTable, row: int, x: float) -> float:
     """log L(x), for one row."""
     piece, place = locate(t.pieces, row, max(math.log(max(x, 1e-300)), _LOG_LEAST_X))

@@ -25,7 +25,7 @@ from pepbayes.linear.least_squares import (
 )
 from pepbayes.linear.scorer import DIAGONAL, Swept
 from pepbayes.linear.staged import log_bf_of_fit
-from pepbayes.search import cache, chain
+from pepbayes.search import cache, chain, scoring
 
 _SCORE, _PROPOSED, _BY_SWEEP, _DEFICIENT = range(4)
 
@@ -73,13 +73,14 @@ def _score_node(f: _Fresh, model: Ints, node: int) -> float:
     return log_bf_of_fit(f.table, f.ranks, f.falls, rho, f.scratch) if rho >= 0 else -np.inf
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _prefix(s: Swept, i: int) -> Swept:
     members, place, rows, state = s.members[i], s.place[i], s.rows[i], s.state[i]
-    return Swept(s.fitter, s.table, s.gram, members, place, rows, s.moved, s.small, state, s.cost)
+    work = s.member_rows, s.shares, s.moved, s.small
+    return Swept(s.fitter, s.table, s.gram, members, place, rows, *work, state, s.cost)
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _take_stage(p: _Prefixes, stage: int, terms: Ints, count: int, taken: int) -> int:
     """Append the move's terms of this stage to p.terms[:taken]; return their new number."""
     for term in terms[:count]:
@@ -89,7 +90,7 @@ def _take_stage(p: _Prefixes, stage: int, terms: Ints, count: int, taken: int) -
     return taken
 
 
-@compiled(inline="never")
+@compiled()
 def _restart(p: _Prefixes) -> None:
     layout = p.stack.fitter.layout
     for stage in range(len(p.stack.state)):
@@ -102,7 +103,7 @@ def _restart(p: _Prefixes) -> None:
         scorer.rebuild(s)
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _score_by_sweeps(p: _Prefixes, terms: Ints, count: int) -> float:
     """NaN where the matrices cannot say."""
     f, rho, k, held, taken = p.fresh.source, 1.0, 0, 0, 0
@@ -123,15 +124,18 @@ def _score_by_sweeps(p: _Prefixes, terms: Ints, count: int) -> float:
     return log_bf_of_fit(f.table, f.ranks, f.falls, rho, f.scratch)
 
 
-@implements(chain.propose, _Prefixes)
+@implements(scoring.propose, _Prefixes)
 def _propose(p: _Prefixes, terms: Ints, count: int) -> float:
     score = np.nan if p.state[_DEFICIENT] else _score_by_sweeps(p, terms, count)
     p.state[_BY_SWEEP] = not np.isnan(score)
-    p.state[_PROPOSED] = score if p.state[_BY_SWEEP] else chain.propose(p.fresh, terms, count)
+    p.state[_PROPOSED] = score if p.state[_BY_SWEEP] else scoring.propose(p.fresh, terms, count)
     return p.state[_PROPOSED]
 
 
-@implements(chain.accept, _Prefixes)
+implements(scoring.propose_each, _Prefixes)(scoring.propose_in_turn)
+
+
+@implements(scoring.accept, _Prefixes)
 def _accept(p: _Prefixes, terms: Ints, count: int) -> None:
     cache.flip(p.fresh, terms, count)
     stale, p.state[_SCORE] = p.state[_DEFICIENT], p.state[_PROPOSED]
@@ -149,6 +153,6 @@ def _accept(p: _Prefixes, terms: Ints, count: int) -> None:
             scorer.move(_prefix(p.stack, stage), p.terms, taken)
 
 
-@implements(chain.settle, _Prefixes)
+@implements(scoring.settle, _Prefixes)
 def _settle(p: _Prefixes, random: np.ndarray) -> float:
     return p.state[_SCORE]

@@ -50,7 +50,7 @@ def tolerance(values: Floats, n: float) -> Floats:
     return 5e-9 + 1e-13 * np.abs(values).max(axis=-1) + 1e-15 * n
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def look_up(table: BayesFactorTable, width: int, rho: float, which: int) -> float:
     """One of LOG_BF, LOG_T and LOG_T_SQUARED."""
     return value_at(table.pieces, width, math.log(min(max(rho, table.least_rho), 1.0)), which)

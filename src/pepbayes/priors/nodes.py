@@ -70,7 +70,7 @@ def _nodes(law: GLaw, w: int, largest: float) -> tuple[Floats, Floats]:
     return shift + scale * np.exp(z), log_prior
 
 
-@compiled(inline="never")
+@compiled()
 def log_factor(nodes: Nodes, row: int, x: float, scratch: Floats) -> float:
     """log L(x)."""
     own = slice(nodes.first[row], nodes.first[row + 1])

@@ -49,7 +49,7 @@ def by_run(draws: sparse.csr_array, x: Floats, rows: Ints, offset: Floats, expit
     return (sums[: len(rows)] / np.diff(edges)).T
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _exp2(x: np.float32, numbers: tuple[np.float32, ...]) -> np.float32:
     """2^x, for an x that is already above the least power."""
     _, rounder, largest, c0, c1, c2, c3, c4, c5 = numbers

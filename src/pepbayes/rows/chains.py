@@ -56,7 +56,7 @@ class _Scorer(NamedTuple):
     scratch: Floats
 
 
-@compiled(inline="never")
+@compiled()
 def _score(s: _Scorer, model: Ints, node: int) -> float:
     if node != s.loaded[0]:
         s.loaded[0], tested = node, s.fitter.layout.tested

@@ -13,7 +13,7 @@ import numpy as np
 
 from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.core.jit import implements, uniform
-from pepbayes.search import chain
+from pepbayes.search import chain, scoring
 
 _REMEMBERED = 2**18
 _NODE_MOVES = 4  # between sweeps
@@ -54,7 +54,7 @@ def cached(source: Any, leg: chain.Leg, first_node: int = 0, nodes: int = 1) -> 
     return Cached(source, *state, first_node, nodes, term_keys, *memory)
 
 
-@implements(score_at, Cached, inline="never")
+@implements(score_at, Cached, inline=False)
 def _score_at(c: Cached, node: int) -> float:
     size, key = 0, c.term_keys[-1]
     for term in range(len(c.included)):
@@ -70,14 +70,14 @@ def _score_at(c: Cached, node: int) -> float:
     return c.scores[slot]
 
 
-@implements(chain.accept, Cached)
+@implements(scoring.accept, Cached)
 def flip(c: Cached, terms: Ints, count: int) -> None:
     """Move terms[:count] in or out."""
     for i in range(count):
         c.included[terms[i]] = not c.included[terms[i]]
 
 
-@implements(chain.propose, Cached)
+@implements(scoring.propose, Cached)
 def _propose(c: Cached, terms: Ints, count: int) -> float:
     flip(c, terms, count)
     score = score_at(c, c.first_node + int(c.carried[0]))
@@ -85,7 +85,10 @@ def _propose(c: Cached, terms: Ints, count: int) -> float:
     return score
 
 
-@implements(chain.settle, Cached)
+implements(scoring.propose_each, Cached)(scoring.propose_in_turn)
+
+
+@implements(scoring.settle, Cached)
 def _move_node(c: Cached, random: np.ndarray) -> float:
     score = score_at(c, c.first_node + int(c.carried[0]))
     for _ in range(_NODE_MOVES if c.nodes > 1 else 0):

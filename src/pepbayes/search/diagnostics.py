@@ -1,10 +1,10 @@
-"""Convergence diagnostics of the chains, from arviz-stats."""
+"""Convergence diagnostics of the chains."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from pepbayes.core.arrays import Floats, Ints
+from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.search.support import Trace
 from pepbayes.space.models import sizes, term_totals, to_indicators
 
@@ -22,13 +22,26 @@ def series(trace: Trace, terms: Ints) -> Floats:
 
 
 def r_hat(values: Floats) -> Floats:
-    """Split R-hat of each series; NaN for one that never changes."""
-    return _diagnose("rhat", values, "split")
+    """Split R-hat of each series (Gelman et al. 2013, 11.4); NaN for one that never changes."""
+    n = values.shape[2] // 2
+    halves = np.concatenate([values[:, :, :n], values[:, :, -n:]], axis=1)
+    within, between = (
+        halves.var(axis=2, ddof=1).mean(axis=1),
+        halves.mean(axis=2).var(axis=1, ddof=1),
+    )
+    with np.errstate(divide="ignore", invalid="ignore"):  # it is infinite for chains stuck apart
+        return np.where(_varies(values), np.sqrt((n - 1) / n + between / within), np.nan)
 
 
 def effective_size(values: Floats) -> Floats:
     """The effective size of each series for its mean; NaN for one that never changes."""
-    return _diagnose("ess", values, "mean")
+    from arviz_stats.base import array_stats  # slow to import, so the search itself does without
+
+    result, varies = np.full(len(values), np.nan), _varies(values)
+    if varies.any():
+        with np.errstate(divide="ignore", invalid="ignore"):
+            result[varies] = array_stats.ess(values[varies], method="mean")
+    return result
 
 
 def worst_r_hat(trace: Trace, n_terms: int) -> float:
@@ -39,14 +52,5 @@ def worst_r_hat(trace: Trace, n_terms: int) -> float:
     return float(np.fmax.reduce(r_hat(series(trace, watched)), initial=1.0))
 
 
-def _diagnose(name: str, values: Floats, method: str) -> Floats:
-    from arviz_stats.base import array_stats
-
-    result = np.full(len(values), np.nan)
-    varies = np.ptp(values, axis=(1, 2)) > 1e-6
-    if varies.any():
-        with np.errstate(
-            divide="ignore", invalid="ignore"
-        ):  # chains stuck apart: R-hat is infinite
-            result[varies] = getattr(array_stats, name)(values[varies], method=method)
-    return result
+def _varies(values: Floats) -> Bools:
+    return np.ptp(values, axis=(1, 2)) > 1e-6

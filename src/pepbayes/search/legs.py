@@ -12,7 +12,7 @@ from scipy import sparse
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import random_state
 from pepbayes.core.parallel import stop_flag
-from pepbayes.search.chain import Leg
+from pepbayes.search.chain import Leg, Moves, Records
 from pepbayes.space import models as lists
 from pepbayes.space.models import Models
 from pepbayes.space.rules import Rules, empty_position
@@ -36,18 +36,22 @@ class Sampler:
     def seconds(self, leg: Leg) -> float:
         """What a finished leg cost, from the work that it counted."""
         p, (own, fits) = len(leg.at.included), leg.cost
-        proposals = (leg.warmup + leg.sweeps) * (p + 20 + len(leg.pairs) // 4 + 3 * leg.groups.size)
+        each = p + 20 + len(leg.moves.pairs) // 4 + 3 * leg.moves.groups.size
+        proposals = (leg.warmup + leg.sweeps) * each
         if self.seconds_per_proposal is None:
             return own + 5e-8 * proposals + 2 * fits * self.seconds_per_sweep / (p + 5)
         return own + self.seconds_per_proposal * proposals + fits * self.seconds_per_model
 
 
-class Moves(NamedTuple):
-    """What the search has learnt of the posterior. See `Leg`."""
+def exploring(pairs: Ints) -> Moves:
+    """The moves of a pilot run, which is short and has yet to find the pairs that matter."""
+    return Moves(pairs, _NONE, _NONE, min(-(-len(pairs) // 4), 16))
 
-    pairs: Ints
-    jumps: Models = _NONE
-    groups: Models = _NONE
+
+def settled(pairs: Ints, jumps: Models, groups: Models) -> Moves:
+    """The moves of the chains that are counted."""
+    padded = np.pad(groups, ((0, 0), (0, 1)), constant_values=-1)
+    return Moves(pairs, jumps, padded, min(-(-len(pairs) // 4), 4))
 
 
 class Task(NamedTuple):
@@ -78,12 +82,18 @@ class Chain(NamedTuple):
 
 def run_leg(sampler: Sampler, rules: Rules, moves: Moves, task: Task) -> Chain:
     """Run one task."""
-    p, widest = len(rules.width), moves.groups.shape[1] + 1
+    p, widest = len(rules.width), moves.groups.shape[1]
+    records = Records(
+        inclusion=np.zeros((task.batches, p)),
+        in_groups=np.zeros((task.batches, p)),
+        sizes=np.zeros((task.batches, rules.max_size + 1)),
+        models=np.full((task.draws + 1, rules.max_size), -1, np.int32),
+        log_posterior=np.zeros(task.draws + 1),
+    )
     leg = Leg(
         rules,
-        moves.pairs,
-        moves.jumps,
-        np.pad(moves.groups, ((0, 0), (0, 1)), constant_values=-1),
+        moves,
+        records,
         task.start.astype(np.int64),
         task.warmup,
         task.sweeps,
@@ -92,39 +102,39 @@ def run_leg(sampler: Sampler, rules: Rules, moves: Moves, task: Task) -> Chain:
         np.zeros(4) if task.carried is None else task.carried.copy(),
         cost=np.zeros(2),
         at=empty_position(rules),
+        now=np.zeros(4),
         terms=np.zeros(p + 2, np.int64),
         held=np.zeros(widest, np.int64),
         ratios=np.zeros(widest),
-        now=np.zeros(3),
-        inclusion=np.zeros((task.batches, p)),
-        in_groups=np.zeros((task.batches, p)),
-        sizes=np.zeros((task.batches, rules.max_size + 1)),
-        models=np.full((task.draws + 1, rules.max_size), -1, np.int32),
-        log_posterior=np.zeros(task.draws + 1),
     )
     sampler.run(leg)
     grouped = moves.groups[moves.groups >= 0]
-    leg.inclusion[:, grouped] = leg.in_groups[:, grouped]
-    models, end = lists.stack([leg.models]), np.flatnonzero(leg.at.included)
+    records.inclusion[:, grouped] = records.in_groups[:, grouped]
+    models, end = lists.stack([records.models]), np.flatnonzero(leg.at.included)
     return Chain(
-        sparse.csr_array(leg.inclusion),
-        leg.sizes,
+        sparse.csr_array(records.inclusion),
+        records.sizes,
         models[:-1],
-        leg.log_posterior[:-1],
+        records.log_posterior[:-1],
         models[-1:],
-        leg.log_posterior[-1:],
+        records.log_posterior[-1:],
         end,
         leg.carried,
         sampler.seconds(leg),
     )
 
 
-def extended(old: Chain, new: Chain) -> Chain:
-    """Join two stretches of equal length, coarsening the old one's batches and draws to match."""
-    kept = np.arange(len(new.models)) * len(old.models) // len(new.models)
+def extended(old: Chain, new: Chain, batches: int, draws: int) -> Chain:
+    """Join two stretches, keeping that many draws, and fewer than twice that many batches."""
+    count = draws - len(new.models)
+    kept = np.arange(count) * len(old.models) // count
+    inclusion = sparse.vstack([old.inclusion, new.inclusion], "csr")
+    sizes = np.vstack([old.sizes, new.sizes])
+    while len(sizes) >= 2 * batches and len(sizes) % 2 == 0:
+        inclusion, sizes = inclusion[::2] + inclusion[1::2], sizes[::2] + sizes[1::2]
     return new._replace(
-        inclusion=sparse.vstack([old.inclusion[::2] + old.inclusion[1::2], new.inclusion], "csr"),
-        sizes=np.vstack([old.sizes[::2] + old.sizes[1::2], new.sizes]),
+        inclusion=inclusion,
+        sizes=sizes,
         models=lists.stack([old.models[kept], new.models]),
         log_posterior=np.concatenate([old.log_posterior[kept], new.log_posterior]),
         best=lists.stack([old.best, new.best]),

@@ -17,7 +17,7 @@ from scipy.special import entr
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.search.evidence import Job
-from pepbayes.search.legs import Chain, Moves, Sampler, Task, run_leg
+from pepbayes.search.legs import Chain, Sampler, Task, exploring, run_leg
 from pepbayes.search.stepwise import Stepwise
 from pepbayes.space import models as lists
 from pepbayes.space.model_space import ModelSpace
@@ -70,7 +70,7 @@ class Modes:
         return [*apart, *(model for model in ranked if model not in apart)][:_MOST_MODES]
 
     def jumps(self) -> Models:
-        """See `Leg`: between the best and each other, and among the best few."""
+        """See `Moves`: between the best and each other, and among the best few."""
         modes = self.leading()
         ends = [*combinations(modes[:_MODES_IN_PAIRS], 2), *((modes[0], mode) for mode in modes)]
         sides = {(one - other, other - one): None for one, other in ends if len(one ^ other) > 1}
@@ -101,7 +101,7 @@ def explore(
 
     def run_from(choices: Sequence[Sequence[int]]) -> None:
         starts = [sorted({i for j in some for i in (j, *space.parents[j])}) for some in choices]
-        run = partial(run_leg, sampler, space.rules, Moves(pairs))
+        run = partial(run_leg, sampler, space.rules, exploring(pairs))
         pilots.extend(job.workers.map(run, tasks(starts, len(pilots), sweeps, job)))
         modes.add(lists.stack([pilot.best for pilot in pilots]))
 

@@ -1,8 +1,9 @@
-"""Run several chains, doubling their length until the estimates are precise enough."""
+"""Run several chains, lengthening them until the estimates are precise enough."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -23,11 +24,12 @@ from pepbayes.space.census import prior_size
 from pepbayes.space.model_space import ModelSpace
 from pepbayes.space.models import Models
 
-BUDGET_SECONDS = 300  # of one core, judged from the work done; no round starts that would pass it
+BUDGET_SECONDS = 300  # of one core, judged from the work done
 MOST_R_HAT = 1.05
 _DRAWS = 4096  # kept from each chain
 _MISSED = 1.5  # over the iterations: two such errors are the "rule of three" for what was not seen
 _FEWEST_SWEEPS = 32
+_LEAST_GROWTH = 1.25  # in a round; more frequent looks would catch errors that are low by chance
 _UNSEEN = (
     "The errors cover the models that the search met. No sampler can rule out a probable model "
     "that it never came near, such as many terms that matter only together"
@@ -43,22 +45,22 @@ def sample(
     space: ModelSpace, guide: Guide, log_bf_of: Callable[[Models], Floats], job: Job
 ) -> ModelPosterior:
     """Estimate the posterior over models, with Monte Carlo errors."""
-    settings, first = job.settings, _lengths(job.settings, guide.seconds_per_sweep)[0]
+    settings, first = job.settings, _first_length(job.settings, guide.seconds_per_sweep)
     modes = pilot_runs.Modes(space, log_bf_of)
     with Progress("Looking for modes", job.progress):
         pilots = guide.explore(modes, max(first // 16, min(first // 8, 16), 4), job)
-    chains, done, converged = pilot_runs.leaders(pilots, settings.chains), 0, False
+    chains, done = pilot_runs.leaders(pilots, settings.chains), 0
     found = min(chain.seconds / chain.sizes.sum() for chain in chains) / 4  # less the warm-up
-    lengths = _lengths(settings, max(guide.seconds_per_sweep, found))
-    timed = not (settings.iterations or settings.max_iterations)
+    length = _first_length(settings, max(guide.seconds_per_sweep, found))
     with Progress("Sampling models", job.progress) as progress:
-        for length in lengths:
+        while True:
             tasks = [
                 _task(chain, (settings.seed, c, length), done, length, guide.batches)
                 for c, chain in enumerate(chains)
             ]
             legs = list(job.workers.map(guide.runner(chains, modes), tasks))
-            chains, done = list(map(extended, chains, legs)) if done else legs, length
+            join = partial(extended, batches=guide.batches, draws=min(length, _DRAWS))
+            chains, done = list(map(join, chains, legs)) if done else legs, length
             modes.add(lists.stack([leg.best for leg in legs]))
             trace = Trace(
                 lists.stack([chain.models for chain in chains]),
@@ -66,19 +68,15 @@ def sample(
             )
             inclusion, errors = guide.completed(chains, modes, *_estimate(chains, "inclusion"))
             errors = np.maximum(errors, _MISSED / (done * settings.chains))
-            error, last = errors.max(), lengths[-1]
-            if timed:
-                spent = sum(chain.seconds for chain in chains)
-                left = BUDGET_SECONDS - sum(pilot.seconds for pilot in pilots)
-                last = max(end for end in lengths if end <= max(length, length * left / spent))
+            error, most = errors.max(), _most_length(settings) or _affordable(pilots, chains, done)
             precise = error <= settings.precision and settings.iterations is None
-            if precise or length == last:
+            if precise or done == most:
                 r_hat = diagnostics.worst_r_hat(trace, space.n_free)
-                if (converged := precise and r_hat <= MOST_R_HAT) or length == last:
+                if (converged := precise and r_hat <= MOST_R_HAT) or done == most:
                     break
-            if not settings.iterations:
-                last = min(last, int(length * max(2.0, (error / settings.precision) ** 2)))
-            progress.update(length / next(end for end in lengths if end >= last))
+            needed = most if settings.iterations else done * (error / settings.precision) ** 2
+            length = _next_length(done, 2 * done if precise else needed, most)
+            progress.update(done / max(min(needed, most), length))
 
     iterations = done * settings.chains
     stopped = "precision" if converged else "iterations" if settings.iterations else "budget"
@@ -110,24 +108,49 @@ def sample(
     )
 
 
-def _lengths(settings: Settings, seconds_per_sweep: float) -> list[int]:
-    """Sweeps of each chain after each round: they double."""
+def _most_length(settings: Settings) -> int:
+    """The sweeps of each chain that the settings allow; 0 if only time limits them."""
+    return -(-(settings.iterations or settings.max_iterations or 0) // settings.chains)
+
+
+def _affordable(pilots: list[Chain], chains: list[Chain], done: int) -> int:
+    """The sweeps of each chain that the budget allows, if that is enough for another round."""
+    left = BUDGET_SECONDS - sum(pilot.seconds for pilot in pilots)
+    length = int(done * left / sum(chain.seconds for chain in chains))
+    return length if length >= _LEAST_GROWTH * done else done
+
+
+def _first_length(settings: Settings, seconds_per_sweep: float) -> int:
     affordable = BUDGET_SECONDS / 8 / settings.chains / seconds_per_sweep
     shortest = np.clip(0.1 / seconds_per_sweep, np.clip(affordable, _FEWEST_SWEEPS, 128), _DRAWS)
-    total = settings.iterations or settings.max_iterations
-    lengths = [-(-total // settings.chains) if total else 2**40]
-    while lengths[0] // 2 >= shortest:
-        lengths.insert(0, lengths[0] // 2)
-    return lengths
+    length = _most_length(settings) or 2**40
+    while length // 2 >= shortest:
+        length //= 2
+    return length
+
+
+def _next_length(done: int, needed: float, most: int) -> int:
+    """A little more than seems needed, up to twice as long; or `most`, if that is near."""
+    length = int(np.clip(1.15 * needed, _LEAST_GROWTH * done, 2 * done))
+    return length if _LEAST_GROWTH * length <= most else most
 
 
 def _task(before: Chain, key: tuple[int, ...], done: int, length: int, batches: int) -> Task:
-    """To go on from a pilot run, if nothing is done yet, or else to double a chain."""
-    if not done:
-        draws = min(length, _DRAWS)
-        return Task(key, before.end, length, length // 4, batches, draws, before.carried)
-    draws = min(len(before.models), _DRAWS // 2)
-    return Task(key, before.end, length - done, 0, batches // 2, draws, before.carried)
+    """To go on from a pilot run, if nothing is done yet, or else to lengthen a chain."""
+    sweeps = length - done
+    draws = max(sweeps * min(length, _DRAWS) // length, 1)
+    if done:  # in batches like the earlier ones, and an even number in all
+        held = len(before.sizes)
+        batches = 2 * round(held * length / done / 2) - held
+    return Task(
+        key,
+        before.end,
+        sweeps,
+        0 if done else sweeps // 4,
+        min(batches, sweeps),
+        draws,
+        before.carried,
+    )
 
 
 def _estimate(chains: list[Chain], name: str) -> tuple[Floats, Floats]:

@@ -56,7 +56,7 @@ def empty_position(rules: Rules) -> Position:
     )
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def flip(rules: Rules, at: Position, j: int) -> float:
     """Move term j in or out. Return the change in the terms' own log weights."""
     step = -1 if at.included[j] else 1
@@ -81,14 +81,14 @@ def flip(rules: Rules, at: Position, j: int) -> float:
     return step * change
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def is_allowed(rules: Rules, at: Position) -> bool:
     """Whether the model obeys heredity and the limits on size."""
     fits = at.totals[SIZE] <= rules.max_size and at.totals[WIDTH] <= rules.max_width
     return fits and at.totals[ORPHANS] == 0
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def log_urn_weight(rules: Rules, at: Position) -> float:
     """The part of an allowed model's log weight that depends on its counts."""
     total = 0.0
@@ -96,6 +96,31 @@ def log_urn_weight(rules: Rules, at: Position) -> float:
         s, m = at.chosen[order], at.allowed[order]
         total += rules.log_urn[0, s] + rules.log_urn[1, m - s] + rules.log_urn[2, m]
     return total
+
+
+@compiled()
+def fill_weights_with_each(
+    rules: Rules, at: Position, dropped: int, added: Ints, out: Floats
+) -> None:
+    """The urn's log weight plus the change in the terms' own, with each term in place of `dropped`.
+
+    That may be -1 for none, and the added terms have one column each. The value is -inf if the
+    term is in the model already, or would not be allowed.
+    """
+    change, shared = flip(rules, at, dropped) if dropped >= 0 else 0.0, np.nan
+    for i in range(len(added)):
+        j = added[i]
+        if at.included[j] or j == dropped:
+            out[i] = -np.inf
+        elif len(rules.parents) or np.isnan(shared):  # without heredity the counts are the same
+            own = flip(rules, at, j)
+            shared = change + log_urn_weight(rules, at) if is_allowed(rules, at) else -np.inf
+            out[i] = shared + own
+            flip(rules, at, j)
+        else:
+            out[i] = shared + rules.log_in[j] - rules.log_out[j]
+    if dropped >= 0:
+        flip(rules, at, dropped)
 
 
 @compiled()

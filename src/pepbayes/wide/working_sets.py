@@ -22,7 +22,7 @@ from pepbayes.core.parallel import stop_flag
 from pepbayes.search import pilot_runs, stepwise
 from pepbayes.search.evidence import Job
 from pepbayes.search.guide import Guide, mean_inclusion
-from pepbayes.search.legs import Chain, Moves, Task, run_leg
+from pepbayes.search.legs import Chain, Task, exploring, run_leg, settled
 from pepbayes.search.pairs import correlated_groups, correlated_pairs
 from pepbayes.search.pilot_runs import Modes
 from pepbayes.space import models as lists
@@ -162,9 +162,10 @@ def _run_within(evidence: WideEvidence, within: _Set, task: Task) -> Chain:
     some = evidence.subset(terms, 1 << (len(task.start) + _HEADROOM).bit_length(), within.log_boost)
     sampler, space = some.sampler(), some.space
     columns = sampler.columns[:, :-1], space.column_start
-    moves = Moves(correlated_pairs(*columns), lists.among(within.jumps, terms))
+    moves = exploring(correlated_pairs(*columns))
     if within.inclusion is not None:
-        moves = moves._replace(groups=correlated_groups(*columns, within.inclusion))
+        groups = correlated_groups(*columns, within.inclusion)
+        moves = settled(moves.pairs, lists.among(within.jumps, terms), groups)
     chain = run_leg(
         sampler, space.rules, moves, task._replace(start=terms.searchsorted(task.start))
     )

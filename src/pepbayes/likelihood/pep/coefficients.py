@@ -129,7 +129,7 @@ def draw_coefficients(
             out[i, j] = at.work.beta[j]
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def _find_mode(data: Sample, at: Slicer, room: Firth, columns: Ints, power: float) -> float:
     """Set the centre and curvature for the response work.z; return how far from normal it is.
 
@@ -155,7 +155,7 @@ def _find_mode(data: Sample, at: Slicer, room: Firth, columns: Ints, power: floa
     return min(max(roughness, 0.5 if data.reach > 0 else 0.0), 1e3)
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def _firth(
     data: Sample, at: Slicer, room: Firth, columns: Ints, power: float, first: Floats
 ) -> float:
@@ -184,7 +184,7 @@ def _firth(
     return roughness
 
 
-@compiled(inline="never")
+@compiled()
 def _fill_variances(data: Sample, at: Slicer, room: Firth, columns: Ints, variance: Floats) -> None:
     """x_i' H^-1 x_i for each row, from the last fit's factor of H."""
     factor = at.work.factor

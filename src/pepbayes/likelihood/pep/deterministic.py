@@ -60,7 +60,7 @@ def table(data: Sample, nodes: Powers) -> Deterministic:
     return Deterministic(nodes.delta, s1, s, base, v)
 
 
-@compiled(inline="never")
+@compiled()
 def _far_gain(data: Sample, eta: Floats, pull: float, origin: float, a: float) -> float:
     """log E exp((y* - y) t) over the far rows, if y* has the natural parameter a; at most 0."""
     value, flat = far_rows(data, eta, a - pull * origin, pull), cumulant(data, a)

@@ -61,7 +61,7 @@ class Imaginary(NamedTuple):
     log_weight: Floats  # omega: the prior of (delta, y*) over the chance of drawing it
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def log_ratio(data: Sample, work: Work, columns: Ints, delta: float, imaginary: Floats) -> float:
     """log R = (1 + 1/delta) L(z) - L(y*)/delta - (d/2) log(1 + delta), in the Laplace forms.
 
@@ -158,14 +158,14 @@ def _aim(
     return knots
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _log_mixing(data: Sample, node: _Node, a: float) -> float:
     """log J(a) - W b(a) / psi."""
     b = cumulant(data, a)
     return a / 2 - (0.0 if data.poisson else b) - data.W * b / node.psi
 
 
-@compiled(inline="never")
+@compiled()
 def _saddle(data: Sample, work: Work, anchor: Ints, node: _Node, a: float) -> float:
     """The log density of a at the saddle point; leaves theta in work.spare[2]."""
     pull = 1 / (1 + node.delta)
@@ -180,7 +180,7 @@ def _saddle(data: Sample, work: Work, anchor: Ints, node: _Node, a: float) -> fl
     return _log_mixing(data, node, a) + (top + far_rows(data, work.eta, shift, pull)) / share
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def _outline(
     data: Sample, work: Work, anchor: Ints, node: _Node, density: PiecewiseExponential
 ) -> int:
@@ -207,7 +207,7 @@ def _outline(
     return count
 
 
-@compiled(inline="never")
+@compiled()
 def _worst_side(density: PiecewiseExponential, count: int, top: float) -> int:
     """The right end of the side that misplaces most mass, judged by its bends; -1 if none does."""
     knots, heights = density.knots, density.heights

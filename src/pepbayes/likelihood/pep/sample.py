@@ -55,7 +55,7 @@ def fit_response(data: Sample, columns: Ints, z: Floats) -> Fit:
     return fit_columns(Data(family.likelihood(data.x, response), *data[4:]), columns)
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def cumulants(data: Sample, eta: Floats, w: Floats, b: Floats, mean: Floats, v: Floats) -> None:
     """Fill b, mean and v with w b(eta), w b'(eta) and w b''(eta)."""
     if data.poisson:
@@ -64,7 +64,7 @@ def cumulants(data: Sample, eta: Floats, w: Floats, b: Floats, mean: Floats, v: 
         binomial.cumulants(eta, w, b, mean, v)
 
 
-@compiled(inline="never")
+@compiled()
 def link(data: Sample, total: float) -> float:
     """The null model's intercept for a response with this total, kept inside the boundary."""
     if data.poisson:
@@ -72,13 +72,13 @@ def link(data: Sample, total: float) -> float:
     return math.log(max(total, 1e-9) / max(data.W - total, 1e-9))
 
 
-@compiled(inline="never")
+@compiled()
 def cumulant(data: Sample, eta: float) -> float:
     """b(eta)."""
     return math.exp(eta) if data.poisson else max(eta, 0.0) + math.log1p(math.exp(-abs(eta)))
 
 
-@compiled(inline="never")
+@compiled()
 def null_fit(data: Sample, total: float) -> float:
     """L_0: the null model's fit to a response with this total."""
     value = total * math.log(total / data.W) if total > 0 else 0.0
@@ -130,28 +130,28 @@ def _null_model(t: Tilted, work: Work) -> float:
     return -np.inf if t.pull > 0 else null_fit(t.data, t.total)
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def fit(data: Sample, work: Work, columns: Ints, kind: int, tolerance: float) -> float:
     """L(work.z), started where the last fit of this kind (0 or 1) ended."""
     plain = Tilted(data, work.z, data.w, vectorised.total(work.z), 0.0, 0.0)
     return newton(plain, work, columns, work.guesses[kind], tolerance, data.reach)
 
 
-@compiled(inline="never")
+@compiled()
 def blend(work: Work, share: float, first: Floats, other_share: float, other: Floats) -> None:
     """Make the response of the next fit a weighted sum of two."""
     for i in range(len(first)):
         work.z[i] = share * first[i] + other_share * other[i]
 
 
-@compiled(inline="never")
+@compiled()
 def blend_near(data: Sample, work: Work, share: float, rate: float) -> None:
     """Set z = share y + rate w in near rows, and z = y in far ones."""
     for i in range(len(data.y)):
         work.z[i] = share * data.y[i] + rate * data.w[i] if data.near[i] > 0 else data.y[i]
 
 
-@compiled(inline="never")
+@compiled()
 def far_rows(data: Sample, eta: Floats, shift: float, pull: float) -> float:
     """The sum over far rows of w_i b(shift + pull eta_i) - pull eta_i y_i."""
     value = 0.0

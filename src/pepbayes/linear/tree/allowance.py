@@ -34,7 +34,7 @@ _EAGERNESS = 16.0  # the threshold over the even share; few subtrees come near i
 _LOOSENESS = 16.0  # of a tail's bound over its mass, as a rule
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def set_threshold(tree: Tree, w: Work, batches_left: int) -> None:
     """From what is left for each tail that is still to come."""
     tails = batches_left * float(1 << max(tree.tail.depth - tree.decided, 0))
@@ -55,7 +55,7 @@ def mass_bound(
     return _charged_prior(tree, approx, w, d) * _sum(w, only(live, bf * load(w.rows, LANE_PRIOR)))
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def pays_to_skip(w: Work, bound: float) -> bool:
     """Whether the allowance takes on this mass."""
     if not bound <= min(w.allowance[MOST], w.allowance[LEFT]):
@@ -64,25 +64,25 @@ def pays_to_skip(w: Work, bound: float) -> bool:
     return True
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def is_light(approx: WeightApproximation, w: Work, bound: float) -> bool:
     """Whether a tail may be weighed in single precision."""
     affordable = min(_LOOSENESS * w.allowance[MOST], w.allowance[LEFT])
     return bound < w.top_weight[0] and bound * approx.single_error <= affordable
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def pay_for_rounding(approx: WeightApproximation, w: Work, total: Lanes) -> None:
     w.allowance[LEFT] -= approx.single_error * _sum(w, total)
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _sum(w: Work, values: Lanes) -> float:
     store(w.rows, WEIGHT, values)
     return vectorised.total(w.rows[WEIGHT, :LANES])
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _charged_prior(tree: Tree, approx: WeightApproximation, w: Work, d: int) -> float:
     """The prior weight of the subtree's models, each times the charge for its further columns."""
     m, width, same_order = len(tree.parents) - d, w.path[d, WIDTH], tree.same_order[d]

@@ -71,7 +71,7 @@ def start_leaf(
     store(a.rows, VARIANCE, load(a.rows, VARIANCE) + weight * variance)
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def expected_variances(
     t: Lanes, t_squared: Lanes, rho: Lanes, inverse_df: Lanes
 ) -> tuple[Lanes, Lanes]:
@@ -80,7 +80,7 @@ def expected_variances(
     return variance, (t - t_squared + (1.0 - 2.0 * t + t_squared) * rho) * inverse_df
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def draw_models(a: Averages, weight: Lanes, models: Ints, suffix: int) -> None:
     """Run each lane's Poisson process on by its weight, and note the models where it strikes."""
     clock = load(a.rows, CLOCK) - weight
@@ -152,7 +152,7 @@ def mix(a: Averages, at: int, m: int, weight: Lanes, other: int, m_other: int, m
             )
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def count_pairs(a: Averages, inclusion: Floats, d: int, sign: float) -> None:
     """Term d shares with later terms what their sums gain between a call with -1 and one with 1."""
     terms = len(inclusion)

@@ -38,7 +38,7 @@ from pepbayes.linear.tree.weights import (
 )
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def is_plain_tail(tree: Tree, approx: WeightApproximation, w: Work, least_rho: Lanes) -> bool:
     """Whether every model below the node at the tail is allowed, and skipped or in its window."""
     model, width = w.path[tree.tail.depth, MODEL], w.path[tree.tail.depth, WIDTH]
@@ -101,7 +101,7 @@ def weigh_tail(
     return total
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def weigh_leaf(
     tree: Tree,
     approx: WeightApproximation,
@@ -145,7 +145,7 @@ def weigh_leaf(
     return weight
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _suffix(tree: Tree, model: int) -> int:
     """The terms that all lanes share: those after the batch's own choices."""
     return model >> tree.decided << tree.decided
@@ -170,7 +170,7 @@ def _weigh_singly(
         _record(w, lane, log_suffix_prior + log_bf, suffix, approx.log_unit)
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _record(w: Work, lane: int, log_weight: float, suffix: int, log_unit: float) -> None:
     """Set a lane's weight, given without its own prior, and keep its model if among the top."""
     log_weight += w.rows[LANE_LOG_PRIOR, lane]
@@ -180,7 +180,7 @@ def _record(w: Work, lane: int, log_weight: float, suffix: int, log_unit: float)
         w.top_weight[0] = math.exp(w.top_log_weight[0] - log_unit)
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _replace_least(keys: Floats, values: Ints, key: float, value: int) -> None:
     parent, child = 0, 1
     while child < len(keys):

@@ -69,13 +69,13 @@ def new_path(table: StagedTable, stage: Ints, wide: Ints, log_least_bf: float) -
     )
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def reach(path: StagePath, d: int) -> float:
     """The RSS ratio from which every model below a node at depth d is skipped."""
     return _loose_reach(path, d) * path.slack[d]
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _loose_reach(path: StagePath, d: int) -> float:
     if d == 0:
         return path.closed[0]
@@ -83,7 +83,7 @@ def _loose_reach(path: StagePath, d: int) -> float:
     return path.closed[d] * path.root[path.stage[d - 1], rank]
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def step(path: StagePath, d: int, columns: int, fall: Lanes) -> None:
     """Go down from depth d, taking so many columns in."""
     same = d > 0 and path.stage[d] == path.stage[d - 1]
@@ -95,7 +95,7 @@ def step(path: StagePath, d: int, columns: int, fall: Lanes) -> None:
         _tighten(path, d + 1)
 
 
-@compiled(inline="never")
+@compiled()
 def _tighten(path: StagePath, d: int) -> None:
     """A stage is complete at depth d. The bound must hold in the lane where it gained least."""
     stage, table, least = path.stage[d - 1], path.table, np.inf
@@ -112,14 +112,14 @@ def _tighten(path: StagePath, d: int) -> None:
     path.slack[d] = min(math.exp(path.deficit[d]) + _RARE, 1.0) ** (1 / table.half_df)
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def fall_of(stack: Floats, at: int, m: int) -> Lanes:
     """What the first of the m columns of the triangle at `at` takes from the RSS ratio."""
     u = load(stack, at + m)
     return load(stack, at) * u * u
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def enter_leaf(path: StagePath) -> bool:
     """Note the stages' ranks; return whether the models take the flat limit."""
     weight = 0
@@ -129,7 +129,7 @@ def enter_leaf(path: StagePath) -> bool:
     return weight > 1
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def log_bf(path: StagePath, lane: int, rho: float) -> float:
     """Of one lane's model, after `enter_leaf`."""
     for stage in range(len(path.end)):

@@ -76,14 +76,14 @@ def weights_by_size(weight_in: Floats, weight_out: Floats) -> Floats:
     return sums
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _expand_level(rows: Floats, m: int) -> None:
     for node in range(1 << (TAIL - m), 2 << (TAIL - m)):
         at = _NODE_ROW[node]
         drop_first(rows, at, _NODE_ROW[2 * node], m, load(rows, at))
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _expand_last_two(rows: Floats, node: int) -> None:
     """`drop_first` for the last two columns, a and b, with only the RSS of each leaf stored."""
     at = _NODE_ROW[node]
@@ -96,7 +96,7 @@ def _expand_last_two(rows: Floats, node: int) -> None:
     store(rows, _NODE_ROW[4 * node + 2], only_a)
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def expand(stack: Floats, at: int, rows: Floats) -> None:
     """From the triangle at `at`, leave each leaf's RSS ratio at its `LEAF_ROW`."""
     for i in range(entries(TAIL)):

@@ -16,7 +16,7 @@ from pepbayes.core.jit import compiled
 from pepbayes.core.lanes import Lanes, load, store
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def entries(m: int) -> int:
     """The length of the triangle of m columns and y."""
     return (m + 1) * (m + 2) >> 1
@@ -33,7 +33,7 @@ def pack(columns: Floats) -> Floats:
     return unit[np.triu_indices(size)]
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def drop_first(stack: Floats, source: int, target: int, m: int, weight: Lanes) -> None:
     """Write at `target` the triangle at `source` without its first column, whose d is `weight`.
 

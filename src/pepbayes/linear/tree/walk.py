@@ -173,7 +173,7 @@ def _descend(
         d += 1
 
 
-@compiled(inline="source")
+@compiled(inline=True)
 def _weigh_tail(
     tree: Tree, approx: WeightApproximation, w: Work, rho: Lanes, live: int, bound: float
 ) -> Lanes:
@@ -186,7 +186,7 @@ def _weigh_tail(
     return total
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _step_stages(tree: Tree, w: Work, staged: StagePath, d: int, at: int, lanes: int) -> None:
     """Term d, whose triangle is at `at`, is taken in some lanes."""
     fall = filled(0.0)
@@ -197,7 +197,7 @@ def _step_stages(tree: Tree, w: Work, staged: StagePath, d: int, at: int, lanes:
     stages.step(staged, d, columns * (lanes & 1), only(lanes, fall))
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _take(tree: Tree, w: Work, d: int) -> None:
     """Step to the child with term d in; it has no live lanes if that is not allowed."""
     node, child = w.path[d], w.path[d + 1]
@@ -215,7 +215,7 @@ def _take(tree: Tree, w: Work, d: int) -> None:
     child[MODEL], child[ALLOWED] = model | 1 << d, allowed | 1 << d
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def _leave(tree: Tree, w: Work, d: int) -> None:
     """Step to the child with term d out."""
     node, child = w.path[d], w.path[d + 1]

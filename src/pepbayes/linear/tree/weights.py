@@ -110,13 +110,13 @@ def _charges(table: tables.BayesFactorTable, low: Floats, high: Floats) -> Float
     return np.exp(np.append(steps.max(axis=1) + margin, -np.inf).clip(None, 20))
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def in_window(approx: WeightApproximation, width: int, z: Lanes, which: int) -> Lanes:
     """The exponential of one of the table's functions; the Bayes factor is over e^log_unit."""
     return from_root(approx.coefficients[width, which], z)
 
 
-@compiled(inline="always")
+@compiled(inline=True)
 def from_root(c: Floats, z: Lanes) -> Lanes:
     """The same, given the coefficients, in their precision and that of z."""
     square = z * z
