@@ -35,6 +35,7 @@ from pepbayes.linear.tree.weights import (
     WeightApproximation,
     from_root,
     in_window,
+    root,
 )
 
 
@@ -78,13 +79,19 @@ def weigh_tail(
         store(rows, 0, prior * load(w.rows, LANE_PRIOR))
         lane_prior, c = load(rows, 0), coefficients[width, LOG_BF]
         of_size = only(0, lane_prior)
+        # Three short loops, since the processor overlaps few passes of a long one.
         for leaf in range(first, end):
             rho = load(rows, tail.LEAF_ROW[leaf])
-            bf = from_root(c, (rho - centre) / (rho + centre))
-            weight = only(below(rho, cut), bf * (tree.tail.own_weight[leaf] * lane_prior))
+            store(rows, tail.SPARE + leaf, (rho - centre) / (rho + centre))
+            scored += count_bits(below(rho, cut) & live)
+        for leaf in range(first, end):
+            kept = below(load(rows, tail.LEAF_ROW[leaf]), cut)
+            store(rows, tail.SPARE + leaf, only(kept, root(c, load(rows, tail.SPARE + leaf))))
+        for leaf in range(first, end):
+            bf = from_root(load(rows, tail.SPARE + leaf))
+            weight = bf * (tree.tail.own_weight[leaf] * lane_prior)
             store(w.tail_weights, leaf, load(w.tail_weights, leaf) + weight)
             of_size += weight
-            scored += count_bits(below(rho, cut) & live)
         if top_weight is not None:
             heavy = below(top_weight[0], of_size)
             for leaf in range(first, end if heavy else first):

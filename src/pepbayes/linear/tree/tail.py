@@ -18,7 +18,7 @@ from pepbayes.core.jit import compiled
 from pepbayes.core.lanes import load, store
 from pepbayes.linear.tree.triangle import drop_first, entries
 
-TAIL = 5
+TAIL = 6
 LEAVES = 2**TAIL
 
 
@@ -36,7 +36,8 @@ def _layout() -> tuple[np.ndarray, int]:
     return row, end
 
 
-_NODE_ROW, ROWS = _layout()
+_NODE_ROW, SPARE = _layout()
+ROWS = SPARE + LEAVES  # each leaf has a spare row
 # Leaves by rising number of terms: those with s terms are FIRST_LEAF[s]:FIRST_LEAF[s + 1].
 _LEAVES = sorted(range(LEAVES), key=int.bit_count)
 FIRST_LEAF = np.array([0, *accumulate(comb(TAIL, s) for s in range(TAIL + 1))])
@@ -102,6 +103,7 @@ def expand(stack: Floats, at: int, rows: Floats) -> None:
     for i in range(entries(TAIL)):
         store(rows, _NODE_ROW[1] + i, load(stack, at + i))
     # One call for each level, so that the compiler sees constant sizes and unrolls the loops.
+    _expand_level(rows, 6)
     _expand_level(rows, 5)
     _expand_level(rows, 4)
     _expand_level(rows, 3)

@@ -113,18 +113,22 @@ def _charges(table: tables.BayesFactorTable, low: Floats, high: Floats) -> Float
 @compiled(inline=True)
 def in_window(approx: WeightApproximation, width: int, z: Lanes, which: int) -> Lanes:
     """The exponential of one of the table's functions; the Bayes factor is over e^log_unit."""
-    return from_root(approx.coefficients[width, which], z)
+    return from_root(root(approx.coefficients[width, which], z))
 
 
 @compiled(inline=True)
-def from_root(c: Floats, z: Lanes) -> Lanes:
-    """The same, given the coefficients, in their precision and that of z."""
+def root(c: Floats, z: Lanes) -> Lanes:
+    """Its 64th root, given the coefficients, in their precision and that of z."""
     square = z * z
     even, odd = square * c[_DEGREE] + c[_DEGREE - 2], square * c[_DEGREE - 1] + c[_DEGREE - 3]
     even = even * square + c[_DEGREE - 4]
     for power in range(_DEGREE - 6, -1, -2):  # two chains, which the processor runs side by side
         even, odd = even * square + c[power], odd * square + c[power + 1]
-    value = even + z * odd
+    return even + z * odd
+
+
+@compiled(inline=True)
+def from_root(value: Lanes) -> Lanes:
     for _ in range(_SQUARINGS):
         value = value * value
     return value
