@@ -16,8 +16,8 @@ from pepbayes.core import jit
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.core.jit import compiled
 
-_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(12, -1, -1))
-_ATANH_SERIES = tuple(2 / k for k in range(31, 0, -2))
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13))
+_ATANH_SERIES = tuple(2 / k for k in range(1, 32, 2))
 _LOG_2_HIGH, _LOG_2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _ROUNDER = 1.5 * 2.0**52 + 1023  # a sum with this holds a biased exponent in its lowest bits
 _ROWS_IN_CACHE = 1024
@@ -36,14 +36,19 @@ def _two_to_the(_: Any, rounded: Any) -> Any:
 
 @intrinsic
 def _polynomial(_: Any, series: Any, x: Any) -> Any:
-    """Horner's rule, highest power first, written out in full: a loop would not be vectorised."""
+    """Estrin's scheme, lowest power first, written out in full: a loop would not be vectorised.
+
+    Horner's rule would keep the processor waiting for each step in turn.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value, *rest = (builder.extract_value(values[0], k) for k in range(len(series)))
-        for coefficient in rest:
-            product = builder.fmul(value, values[1], flags=["contract"])
-            value = builder.fadd(product, coefficient, flags=["contract"])
-        return value
+        terms, power = [builder.extract_value(values[0], k) for k in range(len(series))], values[1]
+        while len(terms) > 1:
+            for k in range(1, len(terms), 2):
+                product = builder.fmul(terms[k], power, flags=["contract"])
+                terms[k - 1] = builder.fadd(product, terms[k - 1], flags=["contract"])
+            terms, power = terms[::2], builder.fmul(power, power)
+        return terms[0]
 
     return types.float64(series, types.float64), emit
 

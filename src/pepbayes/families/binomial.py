@@ -155,9 +155,10 @@ class Logit(NamedTuple):
 @compiled()
 def cumulants(eta: Floats, w: Floats, b: Floats, mean: Floats, v: Floats) -> None:
     """Fill b, mean and v with w b(eta), w b'(eta) and w b''(eta), for b(eta) = log(1 + e^eta)."""
+    for i in range(len(eta)):  # apart, since the processor overlaps few passes of a long loop
+        v[i] = vectorised.exp(-abs(eta[i]))
     for i in range(len(eta)):
-        at, weight = eta[i], w[i]
-        e = vectorised.exp(-abs(at))
+        at, weight, e = eta[i], w[i], v[i]
         log1p, larger = vectorised.log1p_parts(e)
         b[i] = weight * ((at if at > 0 else 0.0) + log1p)
         mean[i] = weight * (larger if at > 0 else e * larger)
