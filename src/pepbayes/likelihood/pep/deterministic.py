@@ -79,7 +79,12 @@ def _score(
     blend_near(data, work, delta * pull, s1 / data.W * pull)
     S1 = vectorised.total(work.z)
     tolerance = TOLERANCE if len(rule.delta) == 1 else _TOLERANCE_IN_A_SUM
+    # Slopes are nearly in proportion to the real data's share of z, so that gives the next guess.
+    for column in columns:
+        work.guesses[0, column] *= delta * pull
     L = fit(data, work, columns, 0, tolerance * min(delta, 1.0))
+    for column in columns:
+        work.guesses[0, column] /= delta * pull
     origin, near = link(data, S1), vectorised.total(data.near) if data.reach > 0 else data.W
     m = vectorised.dot(data.near, work.eta) / near if near > 0 else origin
     level = (1 + 1 / delta) * (L - null_fit(data, S1))
