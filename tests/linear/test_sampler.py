@@ -5,7 +5,7 @@ import pepbayes as pb
 from benchmarks.wide_data import spectra
 from pepbayes.errors import OptionError
 from pepbayes.linear import scorer
-from pepbayes.search.legs import Task, exploring, run_leg
+from pepbayes.search.legs import Learnt, Task, run_leg
 from tests.linear import plain
 from tests.linear.test_tree import SPACES
 
@@ -97,7 +97,7 @@ def test_spectra_are_scored_accurately_and_mostly_without_fresh_fits():
     fresh = evidence.score(trace.models) + fit.analysis.space.log_prior(trace.models)
     assert np.ptp(trace.log_posterior.ravel() - fresh) < 1e-4
     task = Task((0,), trace.models[-1][trace.models[-1] >= 0], 1000)
-    leg = run_leg(evidence.sampler(), evidence.space.rules, exploring(np.empty((0, 2), int)), task)
+    leg = run_leg(evidence.sampler(), evidence.space.rules, Learnt(np.empty((0, 2), int)), task)
     assert leg.seconds < 0.05  # as the scorer counts its work; with fresh fits, ten times as much
 
 

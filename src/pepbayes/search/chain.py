@@ -35,12 +35,14 @@ from pepbayes.space.rules import (
 
 
 class Moves(NamedTuple):
-    """What the search has learnt of the posterior."""
+    """What a sweep tries, besides flips."""
 
     pairs: Ints  # (pairs, 2): correlated terms
     jumps: Models  # by twos: the terms that only one mode has, and those that only another has
     groups: Models  # disjoint sets of correlated terms, each padded with at least one -1
-    joint_flips: int  # of a pair, in each sweep
+    joint_flips: int  # of a pair; these three are counts for each sweep
+    random_swaps: int
+    jumps_tried: int
 
 
 class Records(NamedTuple):
@@ -65,15 +67,17 @@ class Leg(NamedTuple):
     random: np.ndarray
     stop: Bools
     carried: Floats  # the scorer's own state from one leg to the next; zeros at first
-    cost: Floats  # at SECONDS and FITS, for a scorer to add to: see `legs.Sampler`
+    cost: Floats  # at SECONDS, FITS and PROPOSALS: see `legs.Sampler`
     at: Position
     now: Floats  # the log posterior and its part from the terms' own weights; then as last tried
     terms: Ints  # the terms of the move being tried
+    model: Models  # work space for one
     held: Ints  # the places in a group of the model's terms, and then -1
     ratios: Floats  # by place in a group: a base plus that term, against the model
 
 
-SECONDS, FITS = range(2)
+SECONDS, FITS, PROPOSALS = range(3)
+_ALWAYS, _NEVER = 0.0, np.inf  # as the least ratio at which a move is made
 _POSTERIOR, _OWN, _TRIED_POSTERIOR, _TRIED_OWN = range(4)
 
 
@@ -85,13 +89,15 @@ def run_chain(scorer: Any, leg: Leg) -> None:
     _record(leg, draws)
     for term in leg.start:
         leg.terms[0] = term
-        _force(scorer, leg, 1)
+        _move(scorer, leg, 1, _ALWAYS)
     for sweep in range(-leg.warmup, leg.sweeps):
         batch = sweep * len(records.sizes) // leg.sweeps  # negative in the warm-up
         _settle(scorer, leg)
         _flip_each(scorer, leg, batch)
         _move_pairs(scorer, leg)
-        _swap_and_jump(scorer, leg)
+        _swap_at_random(scorer, leg)
+        for _ in range(leg.moves.jumps_tried):
+            _jump(scorer, leg)
         _flip_with_parents(scorer, leg)
         for group in range(len(leg.moves.groups)):
             _gibbs(scorer, leg, leg.moves.groups[group], batch)
@@ -110,14 +116,21 @@ def _settle(scorer: Any, leg: Leg) -> None:
 
 
 @compiled()
-def _record(leg: Leg, row: int) -> None:
-    model, size = leg.records.models[row], 0
-    for j in range(len(leg.at.included)):
-        if leg.at.included[j]:
+def _list_terms(included: Bools, model: Models) -> int:
+    """Fill `model`, padded with -1, and return its size."""
+    size = 0
+    for j in range(len(included)):
+        if included[j]:
             model[size] = j
             size += 1
     for i in range(size, len(model)):
         model[i] = -1
+    return size
+
+
+@compiled()
+def _record(leg: Leg, row: int) -> None:
+    _list_terms(leg.at.included, leg.records.models[row])
     leg.records.log_posterior[row] = leg.now[_POSTERIOR]
 
 
@@ -159,22 +172,24 @@ def _attempt(scorer: Any, leg: Leg, count: int, least: float) -> float:
 def _metropolis_bar(leg: Leg) -> float:
     """One move in twenty is refused, so that a fixed order of flips cannot fall into a cycle."""
     bar = uniform(leg.random) * (1 / 0.95)
-    return bar if bar < 1 else np.inf
+    return bar if bar < 1 else _NEVER
 
 
 @compiled()
 def _move(scorer: Any, leg: Leg, count: int, least: float) -> float:
     """`_attempt`, compiled once for all the moves but single flips."""
+    leg.cost[PROPOSALS] += count
     return _attempt(scorer, leg, count, least)
 
 
 @compiled()
-def _force(scorer: Any, leg: Leg, count: int) -> None:
-    _move(scorer, leg, count, 0.0)
+def _metropolis(scorer: Any, leg: Leg, count: int) -> None:
+    _move(scorer, leg, count, _metropolis_bar(leg))
 
 
 @compiled()
 def _flip_each(scorer: Any, leg: Leg, batch: int) -> None:
+    leg.cost[PROPOSALS] += len(leg.at.included) + len(leg.moves.pairs) / 32
     for j in range(len(leg.at.included)):
         leg.terms[0], was_in = j, leg.at.included[j]
         ratio = _attempt(scorer, leg, 1, _metropolis_bar(leg))
@@ -192,20 +207,19 @@ def _move_pairs(scorer: Any, leg: Leg) -> None:
         one, other = pairs[pair, 0], pairs[pair, 1]
         if (included[one] != included[other]) == swap:
             leg.terms[0], leg.terms[1] = one, other
-            _move(scorer, leg, 2, _metropolis_bar(leg))
+            _metropolis(scorer, leg, 2)
 
 
 @compiled()
-def _swap_and_jump(scorer: Any, leg: Leg) -> None:
-    included, terms, jumps = leg.at.included, leg.terms, leg.moves.jumps
-    for step in range(2 + len(included) // 16 if len(included) < 1000 else 64):
-        terms[0] = _below(len(included), leg.random)
-        if leg.at.totals[SIZE] and not included[terms[0]]:
-            terms[1] = _member(included, _below(leg.at.totals[SIZE], leg.random))
-            _move(scorer, leg, 2, _metropolis_bar(leg))
-        count = _choose_jump(jumps, included, terms, leg.random) if 2 * step < len(jumps) else 0
-        if count:
-            _move(scorer, leg, count, _metropolis_bar(leg))
+def _swap_at_random(scorer: Any, leg: Leg) -> None:
+    included, model = leg.at.included, leg.model
+    size = _list_terms(included, model)
+    for _ in range(leg.moves.random_swaps if size else 0):
+        place, other = _below(size, leg.random), _below(len(included), leg.random)
+        if not included[other]:
+            leg.terms[0], leg.terms[1] = model[place], other
+            _metropolis(scorer, leg, 2)
+            model[place] = other if included[other] else model[place]
 
 
 @compiled(inline=True)
@@ -214,28 +228,21 @@ def _below(count: int, random: np.ndarray) -> int:
 
 
 @compiled()
-def _member(included: Bools, rank: int) -> int:
-    """The model's term that has `rank` others before it."""
-    j = -1
-    while rank >= 0:
-        j += 1
-        rank -= included[j]
-    return j
-
-
-@compiled()
-def _choose_jump(jumps: Models, included: Bools, terms: Ints, random: np.ndarray) -> int:
+def _jump(scorer: Any, leg: Leg) -> None:
     """A jump is tried less often if it is long, or if the model is at neither of its ends."""
-    first, count, unlike = 2 * _below(len(jumps) // 2, random), 0, 0
+    jumps = leg.moves.jumps
+    first, count, unlike = 2 * _below(len(jumps) // 2, leg.random), 0, 0
     for side in range(2):
-        for j in jumps[first + side]:
+        for i in range(jumps.shape[1]):
+            j = jumps[first + side, i]
             if j >= 0:
-                terms[count] = j
+                leg.terms[count] = j
                 count += 1
-                unlike += included[j] != (side == 0)
+                unlike += leg.at.included[j] != (side == 0)
     slack = (count + 2) // 6
     near = unlike <= slack or count - unlike <= slack
-    return count if uniform(random) * count < (12.0 if near else 0.5) else 0
+    if uniform(leg.random) * count < (12.0 if near else 0.5):
+        _metropolis(scorer, leg, count)
 
 
 @compiled()
@@ -248,7 +255,7 @@ def _flip_with_parents(scorer: Any, leg: Leg) -> None:
                 leg.terms[count] = rules.parents[i]
                 count += 1
         if count > 1:
-            _move(scorer, leg, count, _metropolis_bar(leg))
+            _metropolis(scorer, leg, count)
 
 
 @compiled()
@@ -276,11 +283,12 @@ def _gibbs(scorer: Any, leg: Leg, group: Ints, batch: int) -> None:
         dropped, offset = group[out], leg.now[_OWN] - leg.now[_POSTERIOR]
         fill_weights_with_each(leg.rules, leg.at, dropped, members, ratios)
         propose_each(scorer, dropped, members, ratios, terms)
+        leg.cost[PROPOSALS] += size / 2
         alone, total, terms[0] = 1.0, 0.0, dropped
         for place in range(size):
             ratios[place] = exp(ratios[place] + offset) if ratios[place] > -np.inf else 0.0
         if out >= 0:
-            alone, ratios[out] = _move(scorer, leg, 1, np.inf), 1.0
+            alone, ratios[out] = _move(scorer, leg, 1, _NEVER), 1.0
         for place in range(size):
             total += ratios[place]
         left, scale, chosen = uniform(leg.random) * total, 1 / (alone + total), out
@@ -291,4 +299,4 @@ def _gibbs(scorer: Any, leg: Leg, group: Ints, batch: int) -> None:
             left -= ratios[place]
         if out >= 0 and chosen != out:
             terms[1] = members[chosen]
-            _force(scorer, leg, 2)
+            _move(scorer, leg, 2, _ALWAYS)

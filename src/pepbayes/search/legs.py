@@ -35,23 +35,26 @@ class Sampler:
 
     def seconds(self, leg: Leg) -> float:
         """What a finished leg cost, from the work that it counted."""
-        p, (own, fits) = len(leg.at.included), leg.cost
-        each = p + 20 + len(leg.moves.pairs) // 4 + 3 * leg.moves.groups.size
-        proposals = (leg.warmup + leg.sweeps) * each
+        p, (own, fits, proposals) = len(leg.at.included), leg.cost
         if self.seconds_per_proposal is None:
             return own + 5e-8 * proposals + 2 * fits * self.seconds_per_sweep / (p + 5)
         return own + self.seconds_per_proposal * proposals + fits * self.seconds_per_model
 
 
-def exploring(pairs: Ints) -> Moves:
-    """The moves of a pilot run, which is short and has yet to find the pairs that matter."""
-    return Moves(pairs, _NONE, _NONE, min(-(-len(pairs) // 4), 16))
+class Learnt(NamedTuple):
+    """What the search knows of the posterior. See `Moves`."""
 
+    pairs: Ints
+    jumps: Models = _NONE
+    groups: Models | None = None  # not yet known in a pilot run
 
-def settled(pairs: Ints, jumps: Models, groups: Models) -> Moves:
-    """The moves of the chains that are counted."""
-    padded = np.pad(groups, ((0, 0), (0, 1)), constant_values=-1)
-    return Moves(pairs, jumps, padded, min(-(-len(pairs) // 4), 4))
+    def moves(self, p: int) -> Moves:
+        """A pilot run is short, so it tries more pairs in a sweep."""
+        groups, joint = (_NONE, 16) if self.groups is None else (self.groups, 4)
+        padded = np.pad(groups, ((0, 0), (0, 1)), constant_values=-1)
+        swaps = min(2 + p // 16, 64)
+        counts = min(-(-len(self.pairs) // 4), joint), swaps, min(len(self.jumps) // 2, swaps)
+        return Moves(self.pairs, self.jumps, padded, *counts)
 
 
 class Task(NamedTuple):
@@ -80,9 +83,10 @@ class Chain(NamedTuple):
     seconds: float
 
 
-def run_leg(sampler: Sampler, rules: Rules, moves: Moves, task: Task) -> Chain:
+def run_leg(sampler: Sampler, rules: Rules, learnt: Learnt, task: Task) -> Chain:
     """Run one task."""
-    p, widest = len(rules.width), moves.groups.shape[1]
+    p = len(rules.width)
+    moves = learnt.moves(p)
     records = Records(
         inclusion=np.zeros((task.batches, p)),
         in_groups=np.zeros((task.batches, p)),
@@ -100,12 +104,13 @@ def run_leg(sampler: Sampler, rules: Rules, moves: Moves, task: Task) -> Chain:
         random_state(*task.key),
         stop_flag(),
         np.zeros(4) if task.carried is None else task.carried.copy(),
-        cost=np.zeros(2),
+        cost=np.zeros(3),
         at=empty_position(rules),
         now=np.zeros(4),
         terms=np.zeros(p + 2, np.int64),
-        held=np.zeros(widest, np.int64),
-        ratios=np.zeros(widest),
+        model=np.zeros(rules.max_size, np.int32),
+        held=np.zeros(moves.groups.shape[1], np.int64),
+        ratios=np.zeros(moves.groups.shape[1]),
     )
     sampler.run(leg)
     grouped = moves.groups[moves.groups >= 0]
