@@ -17,12 +17,13 @@ from pepbayes.linear import checks, predictive, scorer, staged_scorer
 from pepbayes.linear.bayes_factor import BayesFactor, uses_training_rows
 from pepbayes.linear.least_squares import Layout
 from pepbayes.linear.nested import AddedColumns
+from pepbayes.linear.partial_tables import PartialTables
 from pepbayes.linear.pilot import LinearPilot
 from pepbayes.linear.posterior import Units
 from pepbayes.linear.routes import RatioRoute
 from pepbayes.linear.staged import tabulate_stages
 from pepbayes.linear.statistics import SufficientStatistics
-from pepbayes.linear.table import BayesFactorTable, tabulate
+from pepbayes.linear.table import BayesFactorTable
 from pepbayes.linear.training import TrainingRoute, training_factors
 from pepbayes.linear.tree.shortcut import TreeWalk
 from pepbayes.options import Seed
@@ -131,11 +132,18 @@ class LinearEvidence(Evidence):
     def shortcut(self) -> TreeWalk | None:
         return None if self._training else TreeWalk(self)
 
-    def table(self) -> BayesFactorTable:
+    @cached_property
+    def tables(self) -> PartialTables:
         """The prior as kernels see it."""
         space = self.space
         widest = (space.term_widths == 1).sum() if self.plain.staged else space.rules.max_width
-        return tabulate(self.plain.bayes_factor, min(widest, space.room), self.statistics.least_rho)
+        return PartialTables(
+            self.plain.bayes_factor, min(widest, space.room), self.statistics.least_rho
+        )
+
+    def table(self) -> BayesFactorTable:
+        """The whole of it."""
+        return self.tables.covering(self.tables.most_width, 0.0)
 
     def sampler(self) -> Sampler:
         space, tested = self.space, self.statistics.tested
@@ -145,7 +153,8 @@ class LinearEvidence(Evidence):
             return Sampler(self._training.run_chain, tested.T, fit * space.n_free / 4, fit, largest)
         gram, layout, staged = scorer.gram_matrix(tested), self.plain.layout, self.plain.staged
         chain: Any = staged_scorer if staged or layout.by_rank else scorer
-        run = partial(chain.run, layout, gram, staged or self.table())
+        run = partial(chain.run, layout, gram)
+        run = partial(run, staged) if staged else partial(self.tables.run, run, self.plain)
         # Flips, then a few accepted ones.
         sweep = 1e-6 + len(tested) * (1.5e-7 if len(gram) else 1e-7 + 2e-10 * tested.shape[1])
         stages = len(self.plain.wide_stages)

@@ -18,7 +18,7 @@ from pepbayes.core.piecewise import Pieces, piecewise, value_at
 from pepbayes.linear.bayes_factor import BayesFactor
 
 LOG_BF, LOG_T, LOG_T_SQUARED = range(3)
-
+WIDTH, RHO = range(2)
 
 _NARROWEST = 1e-7  # over n: a piece this narrow can differ from the quadrature only by rounding
 
@@ -27,8 +27,10 @@ class BayesFactorTable(NamedTuple):
     """Its rows are widths, its variable is log rho, and its functions LOG_BF to LOG_T_SQUARED."""
 
     pieces: Pieces
+    most_width: int
     least_rho: float
     n: int
+    asked: Floats  # the largest WIDTH and least RHO that were looked up beyond those two
 
 
 def tabulate(bayes_factor: BayesFactor, most_width: int, least_rho: float) -> BayesFactorTable:
@@ -40,9 +42,8 @@ def tabulate(bayes_factor: BayesFactor, most_width: int, least_rho: float) -> Ba
         return bayes_factor.evaluate(width[:, None], np.exp(log_rho)).transpose(0, 2, 1)
 
     span, allowed = (math.log(least_rho), 0.0), partial(tolerance, n=n)
-    return BayesFactorTable(
-        piecewise(values, most_width + 1, span, allowed, _NARROWEST / n), least_rho, n
-    )
+    pieces = piecewise(values, most_width + 1, span, allowed, _NARROWEST / n)
+    return BayesFactorTable(pieces, int(most_width), least_rho, n, np.array([0.0, 1.0]))
 
 
 def tolerance(values: Floats, n: float) -> Floats:
@@ -53,7 +54,11 @@ def tolerance(values: Floats, n: float) -> Floats:
 @compiled(inline=True)
 def look_up(table: BayesFactorTable, width: int, rho: float, which: int) -> float:
     """One of LOG_BF, LOG_T and LOG_T_SQUARED."""
-    return value_at(table.pieces, width, math.log(min(max(rho, table.least_rho), 1.0)), which)
+    if width > table.most_width:
+        table.asked[WIDTH], width = max(table.asked[WIDTH], 1.0 * width), table.most_width
+    if rho < table.least_rho:
+        table.asked[RHO], rho = min(table.asked[RHO], rho), table.least_rho
+    return value_at(table.pieces, width, math.log(min(rho, 1.0)), which)
 
 
 @kernel

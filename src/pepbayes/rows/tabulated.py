@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,6 @@ from pepbayes.linear.evidence import LinearEvidence
 from pepbayes.linear.posterior import Units
 from pepbayes.linear.routes import RatioRoute
 from pepbayes.linear.staged import log_bf_of_fit
-from pepbayes.linear.table import BayesFactorTable
 from pepbayes.search.moments import Moments
 from pepbayes.search.support import Mixture
 from pepbayes.space.models import Models
@@ -25,12 +23,10 @@ from pepbayes.space.models import Models
 class TabulatedEvidence(LinearEvidence):
     """Its statistics' `rho_bound` must lie below the RSS ratios of every factor that it serves."""
 
-    _origin: TabulatedEvidence | None = None
-
     def at(self, factor: Floats) -> Self:
         """The same prior and stages, for another factor of the same columns."""
         other, plain = copy.copy(self), self.plain
-        other.statistics, other._origin = replace(self.statistics, factor=factor), self
+        other.statistics, other.tables = replace(self.statistics, factor=factor), self.tables
         other.units = Units(other.statistics, self.space)
         other.plain = replace(plain, layout=plain.layout._replace(tested=other.statistics.tested))
         return other
@@ -41,13 +37,6 @@ class TabulatedEvidence(LinearEvidence):
         moments = route.moments(units.contrasts, units.noise_factors, mixture).pooled()
         widths, flat = self.space.widths(mixture.models), route.is_flat(mixture.models)
         return units.moments(self.with_infinite_variances(moments, widths, flat))
-
-    def table(self) -> BayesFactorTable:
-        return self._origin.table() if self._origin else self._table
-
-    @cached_property
-    def _table(self) -> BayesFactorTable:
-        return super().table()
 
     @property
     def lookup(self) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -21,10 +21,17 @@ _NONE = np.empty((0, 0), np.int32)
 
 
 @dataclass(frozen=True)
+class Rerun:
+    """From a `Sampler.run` whose stretch is void: what to run in its place."""
+
+    run: Callable[[Leg], Rerun | None]
+
+
+@dataclass(frozen=True)
 class Sampler:
     """An evidence's side of sampling. Costs are seconds of one core, judged from sizes."""
 
-    run: Callable[[Leg], None]  # builds a scorer and calls `run_chain` on it; must pickle
+    run: Callable[[Leg], Rerun | None]  # builds a scorer and calls `run_chain` on it; must pickle
     columns: Floats  # the free ones and last the response, as in a linear model's triangular factor
     seconds_per_sweep: float  # a guess, as that depends on the posterior
     seconds_per_model: float  # of `Evidence.score`, on the models that chains meet
@@ -112,7 +119,8 @@ def run_leg(sampler: Sampler, rules: Rules, learnt: Learnt, task: Task) -> Chain
         held=np.zeros(moves.groups.shape[1], np.int64),
         ratios=np.zeros(moves.groups.shape[1]),
     )
-    sampler.run(leg)
+    if again := sampler.run(leg):
+        return run_leg(replace(sampler, run=again.run), rules, learnt, task)
     grouped = moves.groups[moves.groups >= 0]
     records.inclusion[:, grouped] = records.in_groups[:, grouped]
     models, end = lists.stack([records.models]), np.flatnonzero(leg.at.included)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.linear import checks
 from pepbayes.linear.evidence import LinearEvidence
+from pepbayes.linear.partial_tables import PartialTables
 from pepbayes.linear.statistics import SufficientStatistics
-from pepbayes.linear.table import BayesFactorTable, tabulate
 from pepbayes.priors import Prior
 from pepbayes.search.evidence import Evidence
 from pepbayes.space import models as lists
@@ -32,25 +33,22 @@ class _Residuals(SufficientStatistics):
         return self.rounding_rho
 
 
-class _Subset(LinearEvidence):
-    whole: WideLinear
-
-    def table(self) -> BayesFactorTable:
-        return self.whole.table(self.space.rules.max_width)
-
-
 class WideLinear(WideEvidence):
     """Its subsets share their tables."""
 
-    def _on(self, free: Floats, space: ModelSpace, names: tuple[str, ...]) -> _Subset:
+    _tables: PartialTables | None = None
+
+    def _on(self, free: Floats, space: ModelSpace, names: tuple[str, ...]) -> LinearEvidence:
         reference, k0 = self.reference, space.reference_width
         centre, along, rest = reference.split(np.column_stack([free, self._y]))
         factor = np.zeros((k0 + len(rest), k0 + len(centre)), order="F")
         factor[:k0, :k0], factor[:k0, k0:], factor[k0:, k0:] = reference.r, along, rest
         statistics = _Residuals(len(rest), k0, factor, np.append(reference.centre, centre))
         labels = checks.Labels(self.design.encoder.response.name, names)
-        subset = _Subset(statistics, self.prior, space, labels, self._stages(space))
-        subset.whole = self
+        subset = LinearEvidence(statistics, self.prior, space, labels, self._stages(space))
+        if self._tables is None:
+            self._tables = replace(subset.tables, most_width=self.space.room)
+        subset.tables = self._tables
         return subset
 
     @cached_property
@@ -68,17 +66,6 @@ class WideLinear(WideEvidence):
         own = self._smallest
         checks.refuse_degenerate_data(own.statistics, own.space, own.labels)
         return self
-
-    @cached_property
-    def _tables(self) -> dict[int, BayesFactorTable]:
-        return {}
-
-    def table(self, width: int) -> BayesFactorTable:
-        """One that serves models of this width."""
-        width, own = min(1 << (width - 1).bit_length(), self.space.room), self._smallest
-        if width not in self._tables:
-            self._tables[width] = tabulate(own.plain.bayes_factor, width, own.statistics.least_rho)
-        return self._tables[width]
 
     def working(self, model: Ints) -> Working:
         return Working(self._y, self.reference, self.survey.length)

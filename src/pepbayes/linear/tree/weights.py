@@ -69,7 +69,7 @@ def approximate_weights(
 ) -> WeightApproximation:
     """Fit the windows, given a lower bound on the log of the sum of all weights."""
     table = bounds.table
-    widths, functions = len(table.pieces.first) - 1, 3 if moments else 1
+    widths, functions = table.most_width + 1, 3 if moments else 1
     high, low = np.empty((2, widths))
     tables.fill_crossings(table, log_total + bounds.log_least, high)
     tables.fill_crossings(table, log_total + bounds.log_most, low)
