@@ -38,7 +38,7 @@ def chosen_terms(fit: Fit, top: int | None, terms: Sequence[str] | None = None) 
     order = np.lexsort((-fit.model_posterior.log_odds, -fit.model_posterior.inclusion))
     if top is not None:
         check_count("top", top)
-    free = [space.free[i] for i in order[:top]]
+    free = [space.free[i] for i in order[:top].tolist()]
     if top is None:
         return [*space.kept, *free]
     return [*space.kept[: max(top // 2, top - len(free))], *free][:top]
@@ -50,16 +50,17 @@ def chosen_columns(fit: Fit, top: int | None, terms: Sequence[str] | None = None
     Where they do not all fit, the terms with the most columns give up their last ones. A kept term
     with many columns comes last, and is left out if others are to be chosen from.
     """
-    chosen = chosen_terms(fit, None, terms)
+    chosen, space = chosen_terms(fit, None, terms), fit.analysis.space
     if terms is None:
         crowding = crowding_terms(fit.analysis)
         others = [j for j in chosen if j not in crowding]
         chosen = others + crowding * (top is None or not others)
-    columns = [fit.analysis.space.terms[j].columns for j in chosen]
     if terms is not None or top is None:
-        return [column for own in columns for column in own]
+        return [column for j in chosen for column in space.terms[j].columns]
     check_count("top", top)
-    kept, median = sum(fit.terms[j] in fit.kept for j in chosen), set(fit.median_model)
+    chosen = chosen[: len(space.kept) + top]
+    columns = [space.terms[j].columns for j in chosen]
+    kept, median = len(set(chosen).intersection(space.kept)), set(fit.median_model)
     left_out = range(max(top // 2, top - len(chosen) + kept), kept)
     places = [place for place in range(len(chosen)) if place not in left_out][:top]
     likely = np.array([len(columns[at]) for at in places if fit.terms[chosen[at]] in median], int)

@@ -32,6 +32,7 @@ from pepbayes.results.variables import (
     subject,
     terms_by_variable,
 )
+from pepbayes.space.terms import Columns
 
 _MOST_DESCRIBED = 8
 _MOST_DRAWN = 3  # of each kind
@@ -55,7 +56,15 @@ class Variables:
         """Of the variables worth describing, in the formula's order."""
         analysis = self.fit.analysis
         idle = {*paper.crowding_terms(analysis), *analysis.space.not_estimable}
-        found = terms_by_variable(analysis).items()
+        if isinstance(analysis.space.terms, Columns):  # there may be millions
+            names = {
+                *self.fit.kept,
+                *self.fit.inclusion.index[self.fit.inclusion > LIKELY],
+                self.exposure,
+            }
+            found = [(name, [j]) for j, name in enumerate(analysis.columns) if name in names]
+        else:
+            found = list(terms_by_variable(analysis).items())
         return {name: own for name, own in found if name == self.exposure or set(own) - idle}
 
     @cached_property

@@ -19,7 +19,7 @@ from pepbayes.families.base import Response
 from pepbayes.formula.factors import Factor
 from pepbayes.formula.parsing import variables_of
 from pepbayes.io.table import Labels, Level, Rows, Table, as_labels, match_levels, values_by_row
-from pepbayes.results.variables import Variable, round_quantiles, terms_by_variable
+from pepbayes.results.variables import Variable, round_quantiles, terms_using
 
 _MOST_NUMBERS_AS_STRATA = 12
 
@@ -176,7 +176,7 @@ def _strata(
 def _groups(analysis: Analysis, rows: Rows, cases: Floats, name: str) -> tuple[list[Level], Ints]:
     """A column's levels, in the fit's order if it has one, and each row's position among them."""
     labels = as_labels(column := rows.column(name))
-    factor = Variable.of(analysis, name).factor if name in terms_by_variable(analysis) else None
+    factor = Variable.of(analysis, name).factor if terms_using(analysis, name) else None
     if factor and factor.levels:
         places = match_levels(labels.levels, factor.levels)
         if (places >= 0).all():

@@ -47,8 +47,8 @@ class Variable:
 
     @staticmethod
     def of(analysis: Analysis, name: str) -> Variable:
-        known = terms_by_variable(analysis)
-        if not isinstance(name, str) or name not in known:
+        if not isinstance(name, str) or not (terms := terms_using(analysis, name)):
+            known = terms_by_variable(analysis)
             for block in analysis.encoder.blocks:
                 if block.name == name:
                     parts = variables_of(factor.expression for factor in block.factors)
@@ -58,9 +58,9 @@ class Variable:
                 f"The variables are {listing(list(known))}."
             )
         blocks = analysis.encoder.blocks
-        own = [f for j in known[name] for f in blocks[j].factors if subject(f) == name]
+        own = [f for j in terms for f in blocks[j].factors if subject(f) == name]
         factor = next((f for f in own if f.levels), None)
-        return Variable(name, known[name], factor, next((f.indicator for f in own), None))
+        return Variable(name, terms, factor, next((f.indicator for f in own), None))
 
     def levels(self, rows: Rows) -> list[Level] | None:
         """Those of a factor, or of an indicator; None for any other number."""
@@ -100,6 +100,13 @@ def terms_by_variable(analysis: Analysis) -> dict[str, list[int]]:
         for name in variables_of(factor.expression for factor in block.factors):
             found.setdefault(name, []).append(j)
     return found
+
+
+def terms_using(analysis: Analysis, name: str) -> list[int]:
+    """One entry of `terms_by_variable`, without making a million others."""
+    if isinstance(analysis.space.terms, Columns):
+        return [analysis.columns.index(name)] if name in analysis.columns else []
+    return terms_by_variable(analysis).get(name, [])
 
 
 def typical_values(numbers: Floats, cases: Floats) -> list[Level]:

@@ -7,9 +7,10 @@ import numpy as np
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.space.models import Models, from_lists
 
-_LEAST_CORRELATION = 0.75  # within a pair, or with a group's leader
+_LEAST_CORRELATION = 0.75
 _PARTNERS = 3
 _CELLS_A_BLOCK = 2**22
+_LEAST_IN_A_GROUP = 0.6  # correlation with its leader; a rival outside the group is slow to weigh
 _LARGEST_GROUP = 32
 _LEAST_GROUP_INCLUSION = 0.05
 _MOST_LEADERS = 256
@@ -52,7 +53,7 @@ def correlated_groups(columns: Floats, column_start: Ints, inclusion: Floats) ->
     free = np.diff(column_start)[term] == 1  # wider terms seldom stand for each other
     groups = []
     for first, own in zip(column_start[leaders], closeness, strict=True):
-        near = np.flatnonzero(free & (own >= _LEAST_CORRELATION) & free[first])
+        near = np.flatnonzero(free & (own >= _LEAST_IN_A_GROUP) & free[first])
         near = near[np.argsort(-own[near], kind="stable")[:_LARGEST_GROUP]]
         if len(near) > 1 and inclusion[term[near]].sum() >= _LEAST_GROUP_INCLUSION:
             groups.append(term[near].tolist())
