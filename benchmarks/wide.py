@@ -102,14 +102,31 @@ def calibration() -> None:
 
 
 def spectra() -> None:
-    for seed in range(3):
+    for seed in range(10):
         data = wide_data.spectra(np.random.default_rng(seed))
         x, y = data.drop(columns="y").to_numpy(), data["y"].to_numpy()
         (seconds, fit), peer = timed(x, y), susie(x, [y])[0]
         print(f"spectra: {seconds:.1f} s for {fit.inclusion.sum():.0f} terms; susieR {peer:.1f} s")
 
 
-PARTS = {part.__name__: part for part in (logistic, spectra, calibration, million, genotypes)}
+def square() -> None:
+    x, y, _ = simulated(ROWS)
+    print(f"1,000 columns: {timed(x, y)[0]:.1f} s; susieR {susie(x, [y])[0]:.1f} s")
+
+
+def budget() -> None:
+    x, y, _ = simulated(10_000)
+    timed(x, y)
+    start = time.process_time()
+    fit = pb.select_matrix(x, y, precision=1e-5, progress=False)
+    assert fit.details["stopped_by"] == "budget"
+    print(f"10,000 columns: the default budget lasts {(time.process_time() - start) / 60:.1f} min")
+
+
+PARTS = {
+    part.__name__: part
+    for part in (square, logistic, spectra, calibration, million, genotypes, budget)
+}
 
 if __name__ == "__main__":
     print(machine())

@@ -1,11 +1,15 @@
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 
 import pepbayes as pb
 from benchmarks.wide_data import spectra
 from pepbayes.errors import OptionError
 from pepbayes.linear import scorer
+from pepbayes.search import diagnostics
 from pepbayes.search.legs import Learnt, Task, run_leg
+from pepbayes.space import rules
+from pepbayes.space.models import from_lists
 from tests.linear import plain
 from tests.linear.test_tree import SPACES
 
@@ -165,3 +169,67 @@ def test_a_column_never_visited_is_not_called_exact():
     unseen = table["inclusion"] == 0
     assert unseen.any()
     assert table["mean_error"].isna().equals(unseen)
+
+
+def test_r_hat_is_that_of_arviz():
+    values = np.random.default_rng(0).normal(size=(3, 4, 101)).cumsum(axis=2)
+    assert diagnostics.r_hat(values) == pytest.approx(array_stats.rhat(values, method="split"))
+    stuck_apart = np.arange(4.0)[None, :, None] * np.ones((1, 4, 50))
+    assert diagnostics.r_hat(stuck_apart) == np.inf
+
+
+@pytest.mark.parametrize("most", [5001, 23_456, 70_003])
+def test_rounds_of_any_length_end_at_the_budget(most):
+    data = plain.simulated(60, 6)
+    fit = pb.select("y ~ .", data, method="mcmc", chains=3, precision=1e-5, max_iterations=most)
+    assert most <= fit.details["iterations"] < most + 3
+    each = fit.details["iterations"] // 3
+    assert fit.model_posterior.support.log_posterior.shape == (3, min(each, 4096))
+    assert_within_errors(fit.inclusion, pb.select("y ~ .", data).inclusion, fit.inclusion_error)
+
+
+@pytest.mark.parametrize(
+    ("formula", "model_prior"),
+    [
+        ("y ~ (x0 + x1 + x2)**2 + x3 + x4", "beta-binomial"),
+        ("y ~ x0 + x1 + x2 + x3 + x4", "beta-binomial(1, 3, max_size=2)"),
+        ("y ~ x0 + x1 + x2 + x3 + x4", "bernoulli({'x0': 0.1, 'x3': 0.8}, others=0.4)"),
+    ],
+)
+def test_the_prior_of_each_swap_is_that_of_its_model(formula, model_prior):
+    space = pb.select(formula, plain.simulated(60, 5), model_prior=model_prior).analysis.space
+    terms, found = np.arange(space.n_free), np.empty(space.n_free)
+    for padded in space.list_models():
+        model, at = set(padded[padded >= 0]), rules.empty_position(space.rules)
+        rules.flip_all(space.rules, at, padded)
+        own = space.log_prior(padded[None])[0] - rules.log_urn_weight(space.rules, at)
+        for dropped in (-1, *model):
+            rules.fill_weights_with_each(space.rules, at, dropped, terms, found)
+            swapped = from_lists([sorted(model - {dropped} | {j}) for j in terms])
+            expected = np.where(np.isin(terms, padded), -np.inf, space.log_prior(swapped))
+            np.testing.assert_allclose(own + found, expected)
+
+
+def nearly_perfect():
+    return plain.simulated(150, 200, effects=(30, -30, 20), correlation=0)
+
+
+def test_chains_tabulate_only_as_far_as_they_go():
+    fit = pb.select("y ~ .", nearly_perfect(), iterations=2000)
+    trace, evidence = fit.model_posterior.support, fit.analysis.evidence
+    fresh = evidence.score(trace.models) + fit.analysis.space.log_prior(trace.models)
+    assert np.ptp(trace.log_posterior.ravel() - fresh) < 1e-5
+    assert min(rho for _, rho in evidence.tables._made) > 1e6 * evidence.tables.least_rho
+    alone = pb.select("y ~ .", nearly_perfect(), iterations=2000, threads=1)
+    assert alone.inclusion.equals(fit.inclusion)
+
+
+@pytest.mark.parametrize("effects", [(30, -30, 20), (1,) * 45])
+def test_a_stretch_that_leaves_its_table_is_run_again(effects):
+    data = plain.simulated(250, 260, effects=effects, correlation=0)
+    evidence = pb.select("y ~ .", data, prior="pep", iterations=128).analysis.evidence
+    task = Task((0,), np.empty(0, int), 200, draws=200)
+    leg = run_leg(evidence.sampler(), evidence.space.rules, Learnt(np.empty((0, 2), int)), task)
+    assert set(range(len(effects))) <= set(leg.end)
+    fresh = evidence.score(leg.models) + evidence.space.log_prior(leg.models)
+    assert np.ptp(leg.log_posterior - fresh) < 1e-5

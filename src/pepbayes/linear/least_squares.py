@@ -68,6 +68,11 @@ class Fitter(NamedTuple):
     basis: Floats  # (most + 1, rows): its orthonormal columns
     factor: Floats  # (most + 1, most + 1): R, transposed; the row after the model's columns is Q'y
 
+    @property
+    def if_by_rank(self) -> Fitter | None:
+        """None if no model may have dependent columns: Numba then leaves out the code for them."""
+        return self if self.layout.by_rank else None
+
 
 def fitter(layout: Layout, most: int) -> Fitter:
     """A `Fitter` for one thread's use."""
@@ -163,10 +168,18 @@ def _each_term_adds(f: Fitter, model: Ints) -> bool:
 @compiled()
 def fit_model(f: Fitter, model: Ints) -> tuple[int, float]:
     """A model's rank and RSS ratio, which is NaN if it is ruled out."""
+    return _fit_model(f, f, model)
+
+
+@compiled()
+def _fit_model(f: Fitter, by_rank: Fitter | None, model: Ints) -> tuple[int, float]:
+    """`by_rank` is f itself, or its `if_by_rank`."""
     layout = f.layout
     count = list_columns(f, model, layout.stage, -1)
     k, rho = fit_columns(f, count)
     if k < count:
+        if by_rank is None:
+            return k, np.nan
         if not (layout.by_rank and _each_term_adds(f, model)):
             return k, np.nan
         k, rho = fit_columns(f, list_columns(f, model, layout.order, -1))
@@ -217,10 +230,12 @@ def _rank(f: Fitter, model: Ints) -> int:
 
 
 @kernel
-def fill_fits(f: Fitter, models: Models, rho: Floats, ranks: Ints, falls: Floats) -> None:
-    """`fit_model` and `by_stage`, one model to a row."""
+def fill_fits(
+    f: Fitter, by_rank: Fitter | None, models: Models, rho: Floats, ranks: Ints, falls: Floats
+) -> None:
+    """`_fit_model` and `by_stage`, one model to a row."""
     for m in range(len(models)):
-        k, rho[m] = fit_model(f, models[m])
+        k, rho[m] = _fit_model(f, by_rank, models[m])
         by_stage(f, k, ranks[m], falls[m])
 
 

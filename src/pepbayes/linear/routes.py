@@ -75,7 +75,9 @@ class RatioRoute:
         rho, shape = np.empty(len(models)), (len(models), len(self.wide_stages))
         ranks, falls = np.empty(shape, np.int64), np.empty(shape)
         fitter = least_squares.fitter(self.layout, int(self.widths(models).max(initial=0)))
-        least_squares.fill_fits(fitter, np.ascontiguousarray(models), rho, ranks, falls)
+        least_squares.fill_fits(
+            fitter, fitter.if_by_rank, np.ascontiguousarray(models), rho, ranks, falls
+        )
         return np.clip(rho, self.least_rho, 1), ranks, falls
 
     def log_bf(self, models: Models) -> Floats:

@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pepbayes.core import vectorised
 from pepbayes.core.arrays import Bools, Floats, Ints
 from pepbayes.core.jit import compiled, uniform
-from pepbayes.core.vectorised import exp
 from pepbayes.search.scoring import accept, propose, propose_each, settle
 from pepbayes.space.models import Models
 from pepbayes.space.rules import (
@@ -277,26 +277,38 @@ def _find_held(group: Ints, included: Bools, held: Ints, random: np.ndarray) -> 
 def _gibbs(scorer: Any, leg: Leg, group: Ints, batch: int) -> None:
     """Record each base's part of the estimates, and draw the term that replaces the dropped one."""
     size, n_held = _find_held(group, leg.at.included, leg.held, leg.random)
-    members, ratios, terms = group[:size], leg.ratios, leg.terms
+    members, ratios = group[:size], leg.ratios[:size]
     for base in range(n_held + 1):
         out = leg.held[base]
-        dropped, offset = group[out], leg.now[_OWN] - leg.now[_POSTERIOR]
-        fill_weights_with_each(leg.rules, leg.at, dropped, members, ratios)
-        propose_each(scorer, dropped, members, ratios, terms)
-        leg.cost[PROPOSALS] += size / 2
-        alone, total, terms[0] = 1.0, 0.0, dropped
-        for place in range(size):
-            ratios[place] = exp(ratios[place] + offset) if ratios[place] > -np.inf else 0.0
+        _fill_ratios(scorer, leg, group[out], members, ratios)
+        alone, leg.terms[0] = 1.0, group[out]
         if out >= 0:
             alone, ratios[out] = _move(scorer, leg, 1, _NEVER), 1.0
-        for place in range(size):
-            total += ratios[place]
-        left, scale, chosen = uniform(leg.random) * total, 1 / (alone + total), out
-        for place in range(size):
-            if batch >= 0:
-                leg.records.in_groups[batch, members[place]] += ratios[place] * scale
-            chosen = place if 0 <= left < ratios[place] else chosen
-            left -= ratios[place]
-        if out >= 0 and chosen != out:
-            terms[1] = members[chosen]
+        with_one = vectorised.total(ratios)
+        for place in range(size if batch >= 0 else 0):
+            leg.records.in_groups[batch, group[place]] += ratios[place] / (alone + with_one)
+        chosen = _pick(ratios, uniform(leg.random) * with_one)
+        if out >= 0 and chosen >= 0 and chosen != out:
+            leg.terms[1] = group[chosen]
             _move(scorer, leg, 2, _ALWAYS)
+
+
+@compiled()
+def _fill_ratios(scorer: Any, leg: Leg, dropped: int, added: Ints, ratios: Floats) -> None:
+    """The posterior with each term in place of `dropped`, over the model's; 0 for its own terms."""
+    fill_weights_with_each(leg.rules, leg.at, dropped, added, ratios)
+    propose_each(scorer, dropped, added, ratios, leg.terms)
+    leg.cost[PROPOSALS] += len(added) / 2
+    offset = leg.now[_OWN] - leg.now[_POSTERIOR]
+    for i in range(len(added)):
+        ratios[i] = vectorised.exp(ratios[i] + offset) if ratios[i] > -np.inf else 0.0
+
+
+@compiled()
+def _pick(weights: Floats, mass: float) -> int:
+    """Where the running sum of the weights passes `mass`; -1 if it never does."""
+    for place in range(len(weights)):
+        mass -= weights[place]
+        if mass < 0:
+            return place
+    return -1

@@ -117,7 +117,9 @@ class QuadraticScore:
         rho, shape = np.empty(len(models)), (len(models), len(self.table.row))
         ranks, falls = np.empty(shape, np.int64), np.empty(shape)
         fitter = least_squares.fitter(self.layout, most)
-        least_squares.fill_fits(fitter, np.ascontiguousarray(models), rho, ranks, falls)
+        least_squares.fill_fits(
+            fitter, fitter.if_by_rank, np.ascontiguousarray(models), rho, ranks, falls
+        )
         log_bf = _log_bfs(self.table, ranks, falls) + self.offsets[models].sum(axis=1)
         return np.where(np.isnan(rho), -np.inf, log_bf)
 
