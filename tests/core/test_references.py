@@ -37,4 +37,4 @@ def test_kernels_read_nested_fields_of_any_type():
             outer = Outer(2.0, Inner(flag, np.array([1, 2, 3], dtype)), None, np.zeros(2))
             fill(outer)
             assert outer.out.tolist() == [first, 5]
-    assert len(fill.signatures) == 2
+    assert len({str(signature) for signature in fill.signatures}) == 2  # as their symbols are

@@ -7,7 +7,7 @@ from benchmarks.wide_data import spectra
 from pepbayes.errors import OptionError
 from pepbayes.linear import scorer
 from pepbayes.search import diagnostics
-from pepbayes.search.legs import Learnt, Task, run_leg
+from pepbayes.search.legs import Proposals, Task, run_leg
 from pepbayes.space import rules
 from pepbayes.space.models import from_lists
 from tests.linear import plain
@@ -29,7 +29,19 @@ def difference_alone():
     return data.assign(x7=data["x6"] + 0.01 * data["x7"], y=data["y"] + 0.6 * data["x7"])
 
 
+def rivals_of_a_product():
+    data = plain.simulated(150, 10, effects=(), correlation=0)
+    product = data["x0"] * data["x1"]
+    rivals = {name: product + 0.1 * data[name] for name in ("x2", "x3")}
+    return data.assign(y=data["y"] + 0.6 * product, **rivals)
+
+
 HARD = {
+    "an interaction of kept terms, with rivals": (
+        "y ~ . + x0:x1",
+        rivals_of_a_product(),
+        {"keep": ["x0", "x1"]},
+    ),
     "columns that matter only together": (
         "y ~ .",
         difference_alone(),
@@ -101,7 +113,7 @@ def test_spectra_are_scored_accurately_and_mostly_without_fresh_fits():
     fresh = evidence.score(trace.models) + fit.analysis.space.log_prior(trace.models)
     assert np.ptp(trace.log_posterior.ravel() - fresh) < 1e-4
     task = Task((0,), trace.models[-1][trace.models[-1] >= 0], 1000)
-    leg = run_leg(evidence.sampler(), evidence.space.rules, Learnt(np.empty((0, 2), int)), task)
+    leg = run_leg(evidence.sampler(), evidence.space.rules, Proposals(np.empty((0, 2), int)), task)
     assert leg.seconds < 0.05  # as the scorer counts its work; with fresh fits, ten times as much
 
 
@@ -192,6 +204,7 @@ def test_rounds_of_any_length_end_at_the_budget(most):
     ("formula", "model_prior"),
     [
         ("y ~ (x0 + x1 + x2)**2 + x3 + x4", "beta-binomial"),
+        ("y ~ x0:x1 + x2 + x3 + x4", "beta-binomial"),
         ("y ~ x0 + x1 + x2 + x3 + x4", "beta-binomial(1, 3, max_size=2)"),
         ("y ~ x0 + x1 + x2 + x3 + x4", "bernoulli({'x0': 0.1, 'x3': 0.8}, others=0.4)"),
     ],
@@ -229,7 +242,7 @@ def test_a_stretch_that_leaves_its_table_is_run_again(effects):
     data = plain.simulated(250, 260, effects=effects, correlation=0)
     evidence = pb.select("y ~ .", data, prior="pep", iterations=128).analysis.evidence
     task = Task((0,), np.empty(0, int), 200, draws=200)
-    leg = run_leg(evidence.sampler(), evidence.space.rules, Learnt(np.empty((0, 2), int)), task)
+    leg = run_leg(evidence.sampler(), evidence.space.rules, Proposals(np.empty((0, 2), int)), task)
     assert set(range(len(effects))) <= set(leg.end)
     fresh = evidence.score(leg.models) + evidence.space.log_prior(leg.models)
     assert np.ptp(leg.log_posterior - fresh) < 1e-5

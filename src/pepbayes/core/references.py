@@ -4,6 +4,7 @@ Numba would copy every field at each call and each use. For tuples that hold doz
 is much of the time to compile, and makes every call that is not inlined slow.
 """
 
+import zlib
 from functools import cache
 from typing import Any
 
@@ -19,15 +20,13 @@ class Reference(types.Type):
 
     def __init__(self, target: Any) -> None:
         self.target, self.instance_class = target, target.instance_class
-        super().__init__(name=f"{self.instance_class.__name__}&")
+        # The name goes into symbols, which must differ wherever the fields' types do.
+        digest = zlib.crc32(f"{self.instance_class.__module__}.{target}".encode())
+        super().__init__(name=f"{self.instance_class.__name__}_{digest:08x}")
 
     @property
     def key(self) -> Any:
         return self.target
-
-    @property
-    def mangling_args(self) -> Any:
-        return self.instance_class.__name__, ()
 
 
 @cache  # Numba holds types only weakly

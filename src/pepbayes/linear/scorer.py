@@ -1,4 +1,4 @@
-"""Scores for the chains: any single flip in O(1), and an accepted one in O(k p).
+"""Scores for the chains: the flip of one column in O(1), and an accepted one in O(k p).
 
 Only the k rows of the swept cross-product matrix that belong to the model are kept, so nothing is
 p by p. Cross-products lose digits when columns are nearly dependent or the fit nearly perfect. A

@@ -72,7 +72,7 @@ class Leg(NamedTuple):
     now: Floats  # the log posterior and its part from the terms' own weights; then as last tried
     terms: Ints  # the terms of the move being tried
     model: Models  # work space for one
-    held: Ints  # the places in a group of the model's terms, and then -1
+    in_model: Ints  # the places in a group of the model's terms, and then -1
     ratios: Floats  # by place in a group: a base plus that term, against the model
 
 
@@ -169,10 +169,10 @@ def _attempt(scorer: Any, leg: Leg, count: int, least: float) -> float:
 
 
 @compiled(inline=True)
-def _metropolis_bar(leg: Leg) -> float:
-    """One move in twenty is refused, so that a fixed order of flips cannot fall into a cycle."""
-    bar = uniform(leg.random) * (1 / 0.95)
-    return bar if bar < 1 else _NEVER
+def _acceptance_threshold(leg: Leg) -> float:
+    """The least ratio for Metropolis. One move in twenty is refused, so sweeps cannot cycle."""
+    threshold = uniform(leg.random) * (1 / 0.95)
+    return threshold if threshold < 1 else _NEVER
 
 
 @compiled()
@@ -184,7 +184,7 @@ def _move(scorer: Any, leg: Leg, count: int, least: float) -> float:
 
 @compiled()
 def _metropolis(scorer: Any, leg: Leg, count: int) -> None:
-    _move(scorer, leg, count, _metropolis_bar(leg))
+    _move(scorer, leg, count, _acceptance_threshold(leg))
 
 
 @compiled()
@@ -192,7 +192,7 @@ def _flip_each(scorer: Any, leg: Leg, batch: int) -> None:
     leg.cost[PROPOSALS] += len(leg.at.included) + len(leg.moves.pairs) / 32
     for j in range(len(leg.at.included)):
         leg.terms[0], was_in = j, leg.at.included[j]
-        ratio = _attempt(scorer, leg, 1, _metropolis_bar(leg))
+        ratio = _attempt(scorer, leg, 1, _acceptance_threshold(leg))
         if batch >= 0:
             leg.records.inclusion[batch, j] += (1.0 if was_in else ratio) / (1 + ratio)
 
@@ -259,35 +259,39 @@ def _flip_with_parents(scorer: Any, leg: Leg) -> None:
 
 
 @compiled()
-def _find_held(group: Ints, included: Bools, held: Ints, random: np.ndarray) -> tuple[int, int]:
-    """Fill `held` in random order. Return the size of the group, and how many are held."""
+def _find_in_model(
+    group: Ints, included: Bools, in_model: Ints, random: np.ndarray
+) -> tuple[int, int]:
+    """Fill `in_model` in random order. Return the size of the group, and how many are in_model."""
     size = count = 0
     while group[size] >= 0:
         if included[group[size]]:
             other = _below(count + 1, random)
-            held[count] = held[other]
-            held[other] = size
+            in_model[count] = in_model[other]
+            in_model[other] = size
             count += 1
         size += 1
-    held[count] = -1
+    in_model[count] = -1
     return size, count
 
 
 @compiled()
 def _gibbs(scorer: Any, leg: Leg, group: Ints, batch: int) -> None:
     """Record each base's part of the estimates, and draw the term that replaces the dropped one."""
-    size, n_held = _find_held(group, leg.at.included, leg.held, leg.random)
+    size, n_in_model = _find_in_model(group, leg.at.included, leg.in_model, leg.random)
     members, ratios = group[:size], leg.ratios[:size]
-    for base in range(n_held + 1):
-        out = leg.held[base]
+    for base in range(n_in_model + 1):
+        out = leg.in_model[base]
         _fill_ratios(scorer, leg, group[out], members, ratios)
-        alone, leg.terms[0] = 1.0, group[out]
+        base_only, leg.terms[0] = 1.0, group[out]
         if out >= 0:
-            alone, ratios[out] = _move(scorer, leg, 1, _NEVER), 1.0
-        with_one = vectorised.total(ratios)
+            base_only, ratios[out] = _move(scorer, leg, 1, _NEVER), 1.0
+        base_plus_one = vectorised.total(ratios)
         for place in range(size if batch >= 0 else 0):
-            leg.records.in_groups[batch, group[place]] += ratios[place] / (alone + with_one)
-        chosen = _pick(ratios, uniform(leg.random) * with_one)
+            leg.records.in_groups[batch, group[place]] += ratios[place] / (
+                base_only + base_plus_one
+            )
+        chosen = _pick(ratios, uniform(leg.random) * base_plus_one)
         if out >= 0 and chosen >= 0 and chosen != out:
             leg.terms[1] = group[chosen]
             _move(scorer, leg, 2, _ALWAYS)

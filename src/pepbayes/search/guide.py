@@ -11,7 +11,7 @@ from scipy import sparse
 from pepbayes.core.arrays import Floats
 from pepbayes.search import pilot_runs
 from pepbayes.search.evidence import Job
-from pepbayes.search.legs import Chain, Learnt, Sampler, Task, run_leg
+from pepbayes.search.legs import Chain, Proposals, Sampler, Task, run_leg
 from pepbayes.search.pairs import correlated_groups, correlated_pairs
 from pepbayes.search.pilot_runs import Modes
 from pepbayes.space.model_space import ModelSpace
@@ -54,8 +54,8 @@ class AllTerms(Guide):
 
     def runner(self, chains: list[Chain], modes: Modes) -> Callable[[Task], Chain]:
         groups = correlated_groups(*self._columns, mean_inclusion(chains))
-        learnt = Learnt(self._pairs, modes.jumps(), groups)
-        return partial(run_leg, self._sampler, self._space.rules, learnt)
+        proposals = Proposals(self._pairs, modes.jumps(), groups)
+        return partial(run_leg, self._sampler, self._space.rules, proposals)
 
 
 def mean_inclusion(chains: list[Chain]) -> Floats:

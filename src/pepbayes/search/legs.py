@@ -48,8 +48,8 @@ class Sampler:
         return own + self.seconds_per_proposal * proposals + fits * self.seconds_per_model
 
 
-class Learnt(NamedTuple):
-    """What the search knows of the posterior. See `Moves`."""
+class Proposals(NamedTuple):
+    """The pairs, jumps and groups that the search has found. See `Moves`."""
 
     pairs: Ints
     jumps: Models = _NONE
@@ -90,10 +90,10 @@ class Chain(NamedTuple):
     seconds: float
 
 
-def run_leg(sampler: Sampler, rules: Rules, learnt: Learnt, task: Task) -> Chain:
+def run_leg(sampler: Sampler, rules: Rules, proposals: Proposals, task: Task) -> Chain:
     """Run one task."""
     p = len(rules.width)
-    moves = learnt.moves(p)
+    moves = proposals.moves(p)
     records = Records(
         inclusion=np.zeros((task.batches, p)),
         in_groups=np.zeros((task.batches, p)),
@@ -116,11 +116,12 @@ def run_leg(sampler: Sampler, rules: Rules, learnt: Learnt, task: Task) -> Chain
         now=np.zeros(4),
         terms=np.zeros(p + 2, np.int64),
         model=np.zeros(rules.max_size, np.int32),
-        held=np.zeros(moves.groups.shape[1], np.int64),
+        in_model=np.zeros(moves.groups.shape[1], np.int64),
         ratios=np.zeros(moves.groups.shape[1]),
     )
     if again := sampler.run(leg):
-        return run_leg(replace(sampler, run=again.run), rules, learnt, task)
+        chain = run_leg(replace(sampler, run=again.run), rules, proposals, task)
+        return chain._replace(seconds=chain.seconds + sampler.seconds(leg))
     grouped = moves.groups[moves.groups >= 0]
     records.inclusion[:, grouped] = records.in_groups[:, grouped]
     models, end = lists.stack([records.models]), np.flatnonzero(leg.at.included)

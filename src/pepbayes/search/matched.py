@@ -19,7 +19,7 @@ from pepbayes.core.montecarlo import BATCHES, batch_error
 from pepbayes.core.progress import Progress
 from pepbayes.search import listing
 from pepbayes.search.evidence import Evidence, Job
-from pepbayes.search.legs import Learnt, Sampler, Task, run_leg
+from pepbayes.search.legs import Proposals, Sampler, Task, run_leg
 from pepbayes.search.pairs import correlated_pairs
 from pepbayes.search.posterior import ModelPosterior
 from pepbayes.space import census, rules
@@ -127,7 +127,7 @@ def _confined_chain(
     confined = space.rules._replace(log_in=space.rules.log_in + _BARRIER * role[:-1].astype(float))
     parents = np.flatnonzero(role > 0)
     leg = Task((seed, term, 1), start, sweeps, sweeps // 4, BATCHES)
-    chain = run_leg(sampler, confined, Learnt(pairs), leg)
+    chain = run_leg(sampler, confined, Proposals(pairs), leg)
     if not np.isin(parents, chain.end).all():  # no allowed model holds them
         return np.nan, np.nan
     log_odds, error = _log_odds(chain.inclusion.toarray()[:, term] / chain.sizes.sum(axis=1))

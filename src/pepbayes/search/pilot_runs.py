@@ -17,7 +17,7 @@ from scipy.special import entr
 
 from pepbayes.core.arrays import Floats, Ints
 from pepbayes.search.evidence import Job
-from pepbayes.search.legs import Chain, Learnt, Sampler, Task, run_leg
+from pepbayes.search.legs import Chain, Proposals, Sampler, Task, run_leg
 from pepbayes.search.stepwise import Stepwise
 from pepbayes.space import models as lists
 from pepbayes.space.model_space import ModelSpace
@@ -101,7 +101,7 @@ def explore(
 
     def run_from(choices: Sequence[Sequence[int]]) -> None:
         starts = [sorted({i for j in some for i in (j, *space.parents[j])}) for some in choices]
-        run = partial(run_leg, sampler, space.rules, Learnt(pairs))
+        run = partial(run_leg, sampler, space.rules, Proposals(pairs))
         pilots.extend(job.workers.map(run, tasks(starts, len(pilots), sweeps, job)))
         modes.add(lists.stack([pilot.best for pilot in pilots]))
 

@@ -108,11 +108,12 @@ def fill_weights_with_each(
     term is in the model already, or would not be allowed.
     """
     change, shared = flip(rules, at, dropped) if dropped >= 0 else 0.0, np.nan
+    alike = len(at.chosen) == 1 and len(rules.parents) == 0  # then one urn weight serves all
     for i in range(len(added)):
         j = added[i]
         if at.included[j] or j == dropped:
             out[i] = -np.inf
-        elif len(rules.parents) or np.isnan(shared):  # without heredity the counts are the same
+        elif not alike or np.isnan(shared):
             own = flip(rules, at, j)
             shared = change + log_urn_weight(rules, at) if is_allowed(rules, at) else -np.inf
             out[i] = shared + own

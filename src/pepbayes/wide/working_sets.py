@@ -22,7 +22,7 @@ from pepbayes.core.parallel import stop_flag
 from pepbayes.search import pilot_runs, stepwise
 from pepbayes.search.evidence import Job
 from pepbayes.search.guide import Guide, mean_inclusion
-from pepbayes.search.legs import Chain, Learnt, Task, run_leg
+from pepbayes.search.legs import Chain, Proposals, Task, run_leg
 from pepbayes.search.pairs import correlated_groups, correlated_pairs
 from pepbayes.search.pilot_runs import Modes
 from pepbayes.space import models as lists
@@ -162,12 +162,12 @@ def _run_within(evidence: WideEvidence, within: _Set, task: Task) -> Chain:
     some = evidence.subset(terms, 1 << (len(task.start) + _HEADROOM).bit_length(), within.log_boost)
     sampler, space = some.sampler(), some.space
     columns = sampler.columns[:, :-1], space.column_start
-    learnt = Learnt(correlated_pairs(*columns))
+    proposals = Proposals(correlated_pairs(*columns))
     if within.inclusion is not None:
         groups = correlated_groups(*columns, within.inclusion)
-        learnt = Learnt(learnt.pairs, lists.among(within.jumps, terms), groups)
+        proposals = Proposals(proposals.pairs, lists.among(within.jumps, terms), groups)
     chain = run_leg(
-        sampler, space.rules, learnt, task._replace(start=terms.searchsorted(task.start))
+        sampler, space.rules, proposals, task._replace(start=terms.searchsorted(task.start))
     )
     boost = np.append(np.broadcast_to(within.log_boost, len(terms)), 0)
     null = some.score(lists.from_lists([[]]))[0]

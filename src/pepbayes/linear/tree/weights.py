@@ -118,7 +118,7 @@ def in_window(approx: WeightApproximation, width: int, z: Lanes, which: int) -> 
 
 @compiled(inline=True)
 def root(c: Floats, z: Lanes) -> Lanes:
-    """Its 64th root, given the coefficients, in their precision and that of z."""
+    """The 64th root of `in_window`, from the coefficients, in their precision and that of z."""
     square = z * z
     even, odd = square * c[_DEGREE] + c[_DEGREE - 2], square * c[_DEGREE - 1] + c[_DEGREE - 3]
     even = even * square + c[_DEGREE - 4]
@@ -129,6 +129,7 @@ def root(c: Floats, z: Lanes) -> Lanes:
 
 @compiled(inline=True)
 def from_root(value: Lanes) -> Lanes:
+    """The 64th power."""
     for _ in range(_SQUARINGS):
         value = value * value
     return value
