@@ -5,6 +5,7 @@ The likelihood is in `partial`, and the baseline in `baseline`.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -139,13 +140,18 @@ class Cox(PartialFamily):
         return {time: replace(self, at=time) for time in chosen.tolist()}
 
     def rate(self, eta: Floats, response: Response) -> Floats:
-        def hazard(time: Floats) -> Floats:
-            stratum = response.stratum[:, 0]
-            return baseline.hazard(self._baseline(), eta + response.offset, time, stratum)
-
-        if self.at is not None:
-            return np.exp(-hazard(_rounded(np.full(len(eta), self.at))))
-        return hazard(response.stop[:, 0]) - hazard(response.start[:, 0])
+        hazard, stratum = partial(baseline.hazard, self._baseline()), response.stratum[:, 0]
+        eta = eta + response.offset
+        if self.at is None:
+            stop, start = response.stop[:, 0], response.start[:, 0]
+            return hazard(eta, stop, stratum) - hazard(eta, start, stratum)
+        # Rows share the time, and effects average some hundred million values: so work in place.
+        strata, own = np.unique(stratum, return_inverse=True)
+        time = _rounded(np.full(len(strata), self.at))
+        with np.errstate(divide="ignore"):
+            eta += np.log(hazard(np.zeros((len(strata), eta.shape[1])), time, strata))[own]
+        np.exp(np.minimum(eta, 300, out=eta), out=eta)
+        return np.exp(np.negative(eta, out=eta), out=eta)
 
     def residual(self, observed: Floats, fitted: Floats, size: Floats, rows: Response) -> Floats:
         return observed - fitted
