@@ -281,6 +281,8 @@ def _gibbs(scorer: Any, leg: Leg, group: Ints, batch: int) -> None:
     size, n_in_model = _find_in_model(group, leg.at.included, leg.in_model, leg.random)
     members, ratios = group[:size], leg.ratios[:size]
     for base in range(n_in_model + 1):
+        if leg.stop[0]:
+            return
         out = leg.in_model[base]
         _fill_ratios(scorer, leg, group[out], members, ratios)
         base_only, leg.terms[0] = 1.0, group[out]
