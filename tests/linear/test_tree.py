@@ -6,6 +6,7 @@ import pepbayes as pb
 from pepbayes.linear.tree.tasks import SKIPPED_MASS
 from pepbayes.search import listing
 from pepbayes.search.evidence import Job
+from studies import rugged
 from tests.linear import plain
 
 
@@ -176,3 +177,13 @@ def test_skipping_and_rounding_stay_within_the_stated_mass(options, allowed, mon
     assert (fit.inclusion - whole.inclusion).abs().max() < allowed
     assert list(fit.models(5).terms) == list(whole.models(5).terms)
     assert allowed < 1e-3 or fit.details["vector_steps"] < cut_only.details["vector_steps"]
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_strong_model_of_late_terms_alone_is_not_skipped(seed, monkeypatch):
+    """Its subtree hangs from the reference model, whose Bayes factor does not depend on rho."""
+    problem = rugged.Problem(80, 20, (3, 3, 3), 20, blur=0.05)
+    formula, data = rugged.simulate(problem, np.random.default_rng(seed))
+    fit = pb.select(formula, data)
+    monkeypatch.setattr("pepbayes.linear.tree.tasks._SKIP_FROM", 2**62)
+    assert (fit.inclusion - pb.select(formula, data).inclusion).abs().max() < SKIPPED_MASS

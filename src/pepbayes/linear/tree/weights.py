@@ -25,6 +25,7 @@ from pepbayes.linear.tree.tail import TAIL
 _DEGREE = 12
 _SQUARINGS = 6
 _CHARGE_POINTS = 64
+_MOST_LOG_CHARGE = 20.0
 _INTERPOLATION = Interpolation(_DEGREE)
 
 CUT, REACH, LOW, HIGH, CENTRE, TAIL_LOW, CHARGE = range(7)
@@ -107,7 +108,9 @@ def _charges(table: tables.BayesFactorTable, low: Floats, high: Floats) -> Float
     tables.fill_values(table, np.tile(grid, (len(low), 1)), values)
     steps = np.diff(values[:, 0], axis=0)
     margin = np.abs(np.diff(steps, axis=1)).max(axis=1)
-    return np.exp(np.append(steps.max(axis=1) + margin, -np.inf).clip(None, 20))
+    # From width 0 the ratio is a whole Bayes factor. One too large to use must not be capped.
+    log_charge = np.append(steps.max(axis=1) + margin, -np.inf)
+    return np.exp(np.where(log_charge < _MOST_LOG_CHARGE, log_charge, np.inf))
 
 
 @compiled(inline=True)
