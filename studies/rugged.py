@@ -38,6 +38,7 @@ PROBLEMS = {
     "4 together, correlated columns": Problem(50, 60, (4,), 4, correlation=0.8),
     "Rivals of 3, 100 x 90": Problem(100, 90, (3, 3), 3),
     "Rivals of 3, 30 x 60": Problem(30, 60, (3, 3), 3),
+    "Three rivals of 3, 30 x 60": Problem(30, 60, (3, 3, 3), 3),
     "Rivals of 4, 50 x 60": Problem(50, 60, (4, 4), 4),
     "Rivals of 2 and 3, and a plain effect": Problem(60, 60, (2, 3), 4, plain=1),
     "Three rivals of 3, any size": Problem(80, 24, (3, 3, 3), 24, blur=0.05),

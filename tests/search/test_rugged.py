@@ -67,3 +67,10 @@ def test_the_default_budget_counts_the_work_done(monkeypatch):
         assert details["stopped_by"] == "budget"
         iterations.append(details["iterations"])
     assert 2 * iterations[0] <= iterations[1] <= 8 * iterations[0]
+
+
+@pytest.mark.parametrize("seed", [0, 2, 11, 20])
+def test_a_weaker_rival_is_not_crowded_out_by_variants_of_the_best(seed):
+    task = rugged.Task("Three rivals of 3, 30 x 60", seed)
+    (found,) = rugged.run(task, np.random.default_rng([9, seed]))
+    assert found["in_errors"] < 4.5

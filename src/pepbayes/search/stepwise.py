@@ -60,6 +60,8 @@ class Stepwise:
         for size in np.unique(np.linspace(0, len(own), _BASES).round().astype(int)):
             for found in self._together(own[:size]):
                 orders.append(self._extended(np.union1d(own[:size], found), _NONE, len(own)))
+                ban = np.setdiff1d(own[:1], found)  # so that it can stand in the model's place
+                orders.append(self._extended(np.unique(found), ban, len(own)))
         return [terms for order in orders for terms in self._best_prefixes(order)]
 
     @cached_property
@@ -145,5 +147,7 @@ class Stepwise:
             best, last = np.unravel_index(value.argmax(), value.shape)
             if not value[best, last] > 1:
                 return
-            yield sets[best, : last + 1]
-            value[(sets == sets[best, last]).any(axis=1)] = 0  # the same set, found again
+            yield (found := sets[best, : last + 1])
+            # Other sets with its last or its strongest column are mostly the same, found again.
+            strongest = self._backward(np.setdiff1d(found, base))[:1]
+            value[np.isin(sets, [found[-1], *strongest]).any(axis=1)] = 0
