@@ -8,7 +8,7 @@ import pepbayes as pb
 from benchmarks.growth_exact import exact_inclusion
 from benchmarks.harness import machine, r_has, run_r
 
-SEEDS = 20
+SEEDS = 100  # one slow mode makes most of the error, so fewer give a noisy figure
 PEER_SEEDS = 6
 PEPBVS = f"""
     runs <- sapply(seq_len({PEER_SEEDS}), function(seed) {{

@@ -20,6 +20,7 @@ import pepbayes as pb
 from benchmarks.glm import simulated
 from benchmarks.harness import machine, r_has, run_r
 
+SEEDS = 5  # the number of imaginary data sets that a fit needs varies
 FIRST_USE = """
 import numpy as np, pandas as pd, pepbayes as pb
 data = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 7)), columns=list("yabcdef"))
@@ -92,7 +93,8 @@ def powers() -> None:
         ("poisson", "cr-pep", pd.DataFrame(x).add_prefix("x").assign(y=y)),
     ]:
         select(data[["x0", "y"]][:100], family, prior=prior)
-        seconds, fit = cpu(select, data, family, prior=prior)
+        runs = [cpu(select, data, family, prior=prior, seed=seed) for seed in range(SEEDS)]
+        seconds, fit = np.mean([run[0] for run in runs]), runs[0][1]
         print(
             f"  {family}, {prior}, {fit.n:,} rows, {len(fit.terms)} columns: {seconds:.1f} s, "
             f"largest error {fit.inclusion_error.max():.4f} ({fit.details['algorithm']})"

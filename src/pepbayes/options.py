@@ -162,7 +162,7 @@ class Search(Seed):
     """Make this many iterations over all chains, whatever the precision. Each tries every term."""
 
     max_iterations: int | None = None
-    """The budget for reaching the precision; by default about five minutes of one core."""
+    """The budget for reaching the precision; by default about four to six minutes of one core."""
 
     threads: int | None = None
     """How many cores to use; by default all. The result does not depend on it."""

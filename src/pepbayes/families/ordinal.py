@@ -107,10 +107,7 @@ class Ordinal(Family):
             # One exponential for each row and draw: effects average some hundred million of these.
             odds = np.exp(eta.clip(-300, 300, out=eta), out=eta)
             below, above = np.exp(np.minimum([-lower, upper], 300))
-            divisor = below / odds  # of (1 + below / odds) (1 + above odds), in place
-            divisor += np.multiply(odds, above, out=odds)
-            divisor += 1 + below * above
-            return np.divide(-np.expm1(upper - lower), divisor, out=divisor)
+            return -np.expm1(upper - lower) / ((1 + below / odds) * (1 + above * odds))
         return sum((special.expit(a + eta) for a in self.nuisance["draws"].T), np.ones(1))
 
     def variance(self, rate: Floats, response: Response) -> Floats:
