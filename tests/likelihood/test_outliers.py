@@ -142,6 +142,16 @@ def test_true_separation_is_still_found_beside_an_outlier(prior):
         assert 1 < fit.average().mean[-1] < 1e4
 
 
+@pytest.mark.parametrize("outlier", [9_999, 9_999_999])
+def test_separated_draws_do_not_start_far_out_in_the_tail(outlier):
+    """Their mean is a few times one over the gap between the classes, whatever the seed."""
+    table = with_outlier("binomial", outlier)
+    table = table.assign(y=table.a > 0)
+    fits = [select("y ~ a", table, "binomial", "staged-pep", draws=200, seed=s) for s in range(20)]
+    gap = table.a[table.y].min() - table.a[~table.y].max()
+    assert all(1 < fit.average().mean[-1] * gap < 20 for fit in fits)
+
+
 def test_a_random_power_copes_with_imaginary_data_that_separate_among_crowded_values():
     table = skewed("poisson")
     fit = select("y ~ a", table, "poisson", "cr-pep-hyper-delta", precision=0.1, draws=160)

@@ -107,6 +107,7 @@ def _prepare(data: Data, at: Slicer, columns: Ints, power: float) -> tuple[float
     roughness, extra = _probe(likelihood, at, columns, power)
     if roughness < _NORMAL_ENOUGH and data.reach == 0:
         return roughness, extra
+    _draw_back(likelihood, at, columns, power)
     _find_mode(likelihood, at, columns, power)
     roughness, extra = _probe(likelihood, at, columns, power)
     for j in range(d):
@@ -142,6 +143,24 @@ def _probe(likelihood: Any, at: Slicer, columns: Ints, power: float) -> tuple[fl
 
 
 @compiled()
+def _draw_back(likelihood: Any, at: Slicer, columns: Ints, power: float) -> None:
+    """Halve the centre while the density is flat there, or gains much by it.
+
+    Under separation the fit ends far out in the tail, where Newton's steps cannot find the mode.
+    """
+    work, d, last = at.work, len(columns), -np.inf
+    for halvings in range(60):
+        for j in range(d):
+            work.beta[j] = at.centre[j] / (2 if halvings else 1)
+        value, log_j = _evaluate(likelihood, at, columns)
+        if halvings and not power * value + log_j > last + 1:
+            return
+        last = -np.inf if _is_flat(work.factor, d) else power * value + log_j
+        for j in range(d):
+            at.centre[j] = work.beta[j]
+
+
+@compiled()
 def _find_mode(likelihood: Any, at: Slicer, columns: Ints, power: float) -> None:
     """Halved Newton steps with the curvature power H. J's gradient is from differences of U."""
     work, d, gradient, step = at.work, len(columns), at.direction, at.trial
@@ -152,10 +171,6 @@ def _find_mode(likelihood: Any, at: Slicer, columns: Ints, power: float) -> None
         for j in range(d):
             work.beta[j] = at.centre[j] + step[j]
         value, log_j = _evaluate(likelihood, at, columns)
-        if best == -np.inf and _is_flat(work.factor, d):  # separation took the fit too far
-            for j in range(d):
-                at.centre[j] /= 2
-            continue
         if not power * value + log_j > best:
             for j in range(d):
                 step[j] /= 2
