@@ -1,4 +1,4 @@
-"""Numba's compiler without the work that kernels do not need. First use takes half as long.
+"""Numba's compiler without the work that kernels do not need.
 
 Numba optimises each function together with all that it calls and turns the whole into machine code,
 then does so again for each caller. Here only the kernel does, once. Numba has no public way to ask
@@ -50,7 +50,7 @@ class _KernelLibrary(codegen.JITCodeLibrary):
         super().finalize()
 
     def _optimize_final_module(self) -> None:
-        """One round at level 1: Numba's two rounds, up to level 3, make no kernel faster."""
+        """One round at level 1: Numba's two rounds, up to level 3, gain a few percent at most."""
         for function in self._final_module.functions:
             if not (function.is_declaration or function.name in self._own):
                 function.linkage = binding.Linkage.internal  # so that it goes once inlined

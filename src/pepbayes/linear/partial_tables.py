@@ -34,10 +34,15 @@ class PartialTables:
     least_rho: float
     _made: dict[tuple[int, float], BayesFactorTable] = field(default_factory=dict)
 
+    @property
+    def _is_small(self) -> bool:
+        """Whether the whole table is cheap enough to serve every chain."""
+        return -self.most_width * math.log(self.least_rho) <= _WHOLE_UP_TO
+
     def covering(self, width: float, rho: float) -> BayesFactorTable:
         """A table with room to spare beyond a model. Its extents go by doublings."""
         extent = self.most_width, self.least_rho
-        if -self.most_width * math.log(self.least_rho) > _WHOLE_UP_TO:
+        if not self._is_small:
             depth = _doubled_to(_LEAST_DEPTH, -math.log(_SPARE_RATIO * max(rho, self.least_rho)))
             widest = int(_doubled_to(1, width + _SPARE_WIDTH))
             extent = min(widest, self.most_width), max(math.exp(-depth), self.least_rho)
@@ -50,6 +55,8 @@ class PartialTables:
         self, run: Callable[[BayesFactorTable, Leg], None], route: RatioRoute, leg: Leg
     ) -> Rerun | None:
         """A `Sampler.run`, from one that takes a table."""
+        if self._is_small:
+            return self._run_from(run, 0, 1.0, leg)
         rho, ranks, _ = route.fits(leg.start[None].astype(np.int32))
         return self._run_from(run, ranks.sum(), np.nan_to_num(rho[0], nan=1), leg)
 

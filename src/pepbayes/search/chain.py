@@ -262,7 +262,7 @@ def _flip_with_parents(scorer: Any, leg: Leg) -> None:
 def _find_in_model(
     group: Ints, included: Bools, in_model: Ints, random: np.ndarray
 ) -> tuple[int, int]:
-    """Fill `in_model` in random order. Return the size of the group, and how many are in_model."""
+    """Fill `in_model` in random order. Return the size of the group, and how many the model has."""
     size = count = 0
     while group[size] >= 0:
         if included[group[size]]:

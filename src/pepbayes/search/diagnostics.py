@@ -22,7 +22,7 @@ def series(trace: Trace, terms: Ints) -> Floats:
 
 
 def r_hat(values: Floats) -> Floats:
-    """Split R-hat of each series (Gelman et al. 2013, 11.4); NaN for one that never changes."""
+    """Split R-hat of each series; NaN for one that never changes."""
     n = values.shape[2] // 2
     halves = np.concatenate([values[:, :, :n], values[:, :, -n:]], axis=1)
     within, between = (

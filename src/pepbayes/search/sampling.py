@@ -142,15 +142,8 @@ def _task(before: Chain, key: tuple[int, ...], done: int, length: int, batches: 
     if done:  # in batches like the earlier ones, and an even number in all
         held = len(before.sizes)
         batches = 2 * round(held * length / done / 2) - held
-    return Task(
-        key,
-        before.end,
-        sweeps,
-        0 if done else sweeps // 4,
-        min(batches, sweeps),
-        draws,
-        before.carried,
-    )
+    warmup = 0 if done else sweeps // 4
+    return Task(key, before.end, sweeps, warmup, min(batches, sweeps), draws, before.carried)
 
 
 def _estimate(chains: list[Chain], name: str) -> tuple[Floats, Floats]:
